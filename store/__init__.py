@@ -1,0 +1,1 @@
+"""Bytes, arrays and manifests by digest, over create-only backends. Knows nothing of experiments."""

@@ -1,0 +1,10 @@
+"""Sizes past which a capture is refused, so that a stranger's files cannot exhaust the reader."""
+
+MIB = 1 << 20
+
+OBJECT_BYTES = 32 * MIB
+MANIFEST_VALUES = 3_000_000
+ARRAY_BYTES = 512 * MIB
+ARRAY_DIMENSIONS = 8
+FILE_BYTES = 1 << 40
+PATH_CHARACTERS = 4096

@@ -1,0 +1,250 @@
+"""Files, arrays and manifests by digest. Equal content is kept once, and every read is checked."""
+
+from __future__ import annotations
+
+import io
+import re
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, BinaryIO, Self, get_args
+
+from . import limits, zarr_layout
+from .backend import Backend, Location, open_backend
+from .errors import Damaged
+from .manifest import M, Model, decode, digest_of, encode
+from .refs import PART_BYTES, ArrayRef, Blob, DataType, Ref
+from .threads import ByteBudget
+
+if TYPE_CHECKING:  # Checking bytes needs no NumPy, which takes as long to import as a small check.
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    import numpy as np
+
+_CLUTTER = re.compile(r"(?i)(?:^|/)(?:__MACOSX/.*|\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini)\Z")
+_PART_LINE = 65
+_WRITES_IN_FLIGHT = 512
+
+
+def is_clutter(key: str) -> bool:
+    """Whether macOS or Windows adds such a file unasked."""
+    return _CLUTTER.search(key) is not None
+
+
+def describe_array(array: np.ndarray) -> tuple[ArrayRef, memoryview]:
+    """The array's reference, and its values as the bytes that the address covers."""
+    if array.dtype.name not in get_args(DataType):
+        raise ValueError(f"An array of {array.dtype} cannot be stored. Use booleans, integers or floats.")
+    flat = array.astype(array.dtype.newbyteorder("<"), order="C", copy=False).reshape(-1)
+    values = flat.view("uint8").data
+    hasher = zarr_layout.address_hasher(array.dtype.name, array.shape)
+    fields = {"digest": hasher.update(values).hexdigest(), "dtype": array.dtype.name, "shape": list(array.shape)}
+    return ArrayRef.model_validate(fields), values
+
+
+class Store:
+    """The `put` calls write in the background. `flush` waits for them, and `record` flushes first."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._known: set[str] = set()
+        self._writers: ThreadPoolExecutor | None = None
+        self._writes: deque[Future[None]] = deque()
+        self._budget = ByteBudget()
+        self._queue_lock = threading.Lock()
+
+    @classmethod
+    def open(cls, location: Location) -> Self:
+        return cls(open_backend(location))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._writers:
+            self._writers.shutdown(cancel_futures=True)
+        self.backend.close()
+
+    def put(self, data: bytes) -> Blob:
+        if len(data) > limits.OBJECT_BYTES:
+            return self.put_stream(io.BytesIO(data))
+        blob = Blob.of(data)
+        self._write_later(blob.key, len(data), lambda: self.ensure(blob.key, data))
+        return blob
+
+    def put_stream(self, file: BinaryIO) -> Blob:
+        """Store a buffered file of any size, in constant memory."""
+        parts = iter(lambda: file.read(PART_BYTES), b"")
+        head: list[bytes] = []
+        for part in parts:
+            head.append(part)
+            if len(part) < PART_BYTES or len(head) * PART_BYTES > limits.OBJECT_BYTES:
+                break
+        if sum(map(len, head)) <= limits.OBJECT_BYTES:
+            return self.put(b"".join(head))
+        stored = [self.put(part) for part in chain(head, parts)]
+        listing = self.put("".join(f"{part.digest}\n" for part in stored).encode())
+        return Blob(digest=listing.digest, size=sum(part.size for part in stored))
+
+    def put_manifest(self, manifest: Model) -> Blob:
+        return self.put(encode(manifest))
+
+    def put_array(self, array: np.ndarray) -> ArrayRef:
+        ref, values = describe_array(array)
+        if ref.key not in self._known:
+            files = [zarr_layout.encode_chunk(values, chunk) for chunk in zarr_layout.chunks(ref)]
+            self._write_later(ref.key, sum(map(len, files)), lambda: self.ensure_array(ref, files))
+        return ref
+
+    def ensure(self, key: str, data: bytes) -> None:
+        """Create `key` now, or check that it holds `data` already."""
+        if not self.backend.create(key, data) and self.backend.read(key, len(data)) != data:
+            raise Damaged(key, "exists already, with other content")
+
+    def ensure_array(self, ref: ArrayRef, chunk_files: list[bytes]) -> None:
+        for chunk, data in zip(zarr_layout.chunks(ref), chunk_files, strict=True):
+            key = f"{ref.key}/{chunk.name}"
+            if not self.backend.create(key, data):
+                found = self._require(key, zarr_layout.CHUNK_FILE_LIMIT)
+                # Another zstd release may have packed the same values differently.
+                if found != data and len({zarr_layout.decode_chunk(x, chunk, key) for x in (found, data)}) > 1:
+                    raise Damaged(key, "exists already, with other content")
+        self.ensure(f"{ref.key}/zarr.json", zarr_layout.metadata(ref))
+
+    def flush(self) -> None:
+        """Return once all that was put is durable."""
+        with self._queue_lock:
+            self._wait_for_writes(0)
+        self.backend.sync()
+
+    def record(self, key: str, data: bytes) -> bool:
+        """Fill a create-once slot, after all that was put before. False if it holds something else."""
+        self.flush()
+        # Reading back recognises our own write when its reply was lost.
+        won = self.backend.create(key, data) or self.backend.read(key, limits.OBJECT_BYTES) == data
+        self.backend.sync()
+        return won
+
+    def read(self, blob: Blob, key: str | None = None) -> bytes:
+        """One object, whole. `key` names a record's slot, for content that lies in one."""
+        key = key or blob.key
+        if blob.in_parts:
+            raise Damaged(key, f"is larger than the limit of {limits.OBJECT_BYTES // limits.MIB} MiB")
+        data = self._require(key, blob.size)
+        if len(data) != blob.size:
+            raise Damaged(key, f"was cut: it has {len(data):,} of {blob.size:,} bytes")
+        if digest_of(data) != blob.digest:
+            raise Damaged(key, "was changed (its digest is wrong)")
+        return data
+
+    def read_manifest(self, blob: Blob, model: type[M]) -> M:
+        return decode(self.read(blob), model, blob.key)
+
+    def objects_of(self, blob: Blob) -> list[Blob]:
+        """The single objects behind a file: itself, or else its list of parts and then each part."""
+        if not blob.in_parts:
+            return [blob]
+        starts = range(0, blob.size, PART_BYTES)
+        listing = Blob(digest=blob.digest, size=len(starts) * _PART_LINE)
+        lines = self.read(listing)
+        if not re.fullmatch(rb"(?:[0-9a-f]{64}\n)*+", lines):
+            raise Damaged(blob.key, "is not a list of parts")
+        parts = zip(lines.decode().split(), starts, strict=True)
+        return [listing, *(Blob(digest=digest, size=min(PART_BYTES, blob.size - at)) for digest, at in parts)]
+
+    def stream(self, blob: Blob) -> Iterator[bytes]:
+        """A file of any size, in checked pieces."""
+        return map(self.read, self.objects_of(blob)[blob.in_parts :])
+
+    def read_array(self, ref: ArrayRef) -> np.ndarray:
+        """The values, read-only."""
+        import numpy as np
+
+        pieces = self._array_pieces(ref, _raise)
+        if ref.size <= PART_BYTES:
+            values = np.frombuffer(b"".join(plain for _, _, plain in pieces), np.uint8)
+        else:
+            values = np.empty(ref.size, np.uint8)
+            for chunk, _, plain in pieces:
+                values[chunk.start : chunk.stop] = np.frombuffer(plain, np.uint8)
+            values.flags.writeable = False
+        return values.view(np.dtype(ref.dtype).newbyteorder("<")).reshape(ref.shape)
+
+    def read_chunk_files(self, ref: ArrayRef) -> list[bytes]:
+        """The chunks as stored, once the whole array has been checked."""
+        return [stored for _, stored, _ in self._array_pieces(ref, _raise)]
+
+    def inspect(self, ref: Ref) -> list[Damaged]:
+        """Everything that is wrong with an array or a single object."""
+        damage: list[Damaged] = []
+        if isinstance(ref, ArrayRef):
+            deque(self._array_pieces(ref, damage.append), maxlen=0)
+        else:
+            try:
+                self.read(ref)
+            except Damaged as error:
+                damage.append(error)
+        return damage
+
+    def _array_pieces(
+        self, ref: ArrayRef, report: Callable[[Damaged], None]
+    ) -> Iterator[tuple[zarr_layout.Chunk, bytes, bytes]]:
+        """Each chunk, as stored and as values. The address is checked after the last."""
+        try:
+            self.read(Blob.of(zarr_layout.metadata(ref)), f"{ref.key}/zarr.json")
+        except Damaged as error:
+            report(error)
+        hasher, whole = zarr_layout.address_hasher(ref.dtype, ref.shape), True
+        for chunk in zarr_layout.chunks(ref):
+            key = f"{ref.key}/{chunk.name}"
+            try:
+                stored = self._require(key, zarr_layout.CHUNK_FILE_LIMIT)
+                plain = zarr_layout.decode_chunk(stored, chunk, key)
+            except Damaged as error:
+                whole = False
+                report(error)
+                continue
+            hasher.update(plain)
+            yield chunk, stored, plain
+        if whole and hasher.hexdigest() != ref.digest:
+            report(Damaged(ref.key, "was changed (its values do not have its digest)"))
+
+    def _require(self, key: str, limit: int) -> bytes:
+        data = self.backend.read(key, limit)
+        if data is None:
+            raise Damaged(key, "is missing")
+        return data
+
+    def _write_later(self, key: str, size: int, write: Callable[[], None]) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with self._queue_lock:
+            if key in self._known:
+                return
+            self._wait_for_writes(_WRITES_IN_FLIGHT)
+            self._writers = self._writers or ThreadPoolExecutor(self.backend.writers)
+            self._budget.take(size)
+            self._writes.append(self._writers.submit(write))
+            self._writes[-1].add_done_callback(lambda _: self._budget.give_back(size))
+            self._known.add(key)
+
+    def _wait_for_writes(self, may_remain: int) -> None:
+        while self._writes and (len(self._writes) > may_remain or self._writes[0].done()):
+            # A failed write stays in the queue, so that no later record can name its content.
+            self._writes[0].result()
+            self._writes.popleft()
+
+
+def stored_keys(ref: Ref) -> list[str]:
+    """The keys that an array or a single object takes up."""
+    if isinstance(ref, Blob):
+        return [ref.key]
+    return [f"{ref.key}/{name}" for name in ("zarr.json", *(chunk.name for chunk in zarr_layout.chunks(ref)))]
+
+
+def _raise(error: Damaged) -> None:
+    raise error
