@@ -1,0 +1,132 @@
+"""The method seam: frozen settings, and three functions over an explicit state."""
+
+import json
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from .data import Arrival, Batch, Problem
+
+Sees = Literal["all", "fitting", "fitting-and-calibration"]
+Layout = dict[str, tuple[str, tuple[int, ...]]]
+"""The data type and shape of each array in a state."""
+
+
+class MethodError(Exception):
+    """A method broke the harness's rules, or its settings cannot work on this problem."""
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """All that a method remembers: named arrays, which it gets back read-only, and small JSON."""
+
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+    meta: Mapping[str, Any] = field(default_factory=dict)
+
+    def updated(self, arrays: Mapping[str, np.ndarray], **meta: Any) -> "State":
+        return State({**self.arrays, **arrays}, {**self.meta, **meta})
+
+
+@dataclass(frozen=True)
+class Update:
+    state: State
+    cost: Mapping[str, int] = field(default_factory=dict)
+    """Counters, such as `optimizer_steps`, which the cost table sums."""
+    evidence: State = field(default_factory=State)
+    """Stored for auditors, outside the budget, and never handed back."""
+
+
+class Holding(NamedTuple):
+    """Arrays that hold source IDs, and perhaps those IDs' images and labels, for `verify` to check.
+
+    A `*` stands for the same text in each name. An ID of -1 marks an empty slot.
+    """
+
+    ids: str
+    images: str | None = None
+    labels: str | None = None
+    source: Literal["train", "calibration"] = "train"
+
+
+class Transition(NamedTuple):
+    """One stored step of a run, as an auditor sees it."""
+
+    problem: Problem
+    checkpoint: int
+    before: State
+    after: State
+    evidence: State
+
+
+class Method(BaseModel):
+    """A learner. Its fields are its settings; all that it learns goes in the `State`."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True, validate_default=True
+    )
+
+    version: ClassVar[int] = 1
+    """Raise it when a stored state would mean something else."""
+    sees: ClassVar[Sees] = "all"
+    """`all` trains on the fitting and calibration images together."""
+    holds: ClassVar[tuple[Holding, ...]] = ()
+    budget_exemption: ClassVar[str | None] = None
+    """Why the budget does not apply. Tables flag it."""
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """Slow imports that `learn` makes late, for the worker to load ahead."""
+
+    @abstractmethod
+    def start(self, problem: Problem) -> State:
+        """The state at checkpoint 0."""
+
+    @abstractmethod
+    def learn(self, state: State, arrival: Arrival) -> Update:
+        """The state after one arrival."""
+
+    @abstractmethod
+    def predict(self, state: State, batch: Batch) -> np.ndarray:
+        """Logits, (n, outputs). An image's logits may not depend on the rest of the batch."""
+
+    def diagnose(self, state: State, batch: Batch) -> Mapping[str, np.ndarray]:
+        """Further named logits, the same names at every checkpoint, which get diagnostic table rows."""
+        return {}
+
+    def refuse_unworkable(self, problem: Problem) -> None:
+        """Raise MethodError if these settings cannot work on this problem."""
+
+    def remark(self) -> str:
+        """A few words that tables put beside the method's name."""
+        return ""
+
+    def layout(self, problem: Problem, checkpoint: int, meta: Mapping[str, Any] | None) -> Layout | None:
+        """The arrays of a state with this metadata (None: of the largest state), if known in advance."""
+        return None
+
+    def audit(self, step: Transition) -> Iterator[str]:
+        """What cannot be true of an honest step, short of training again."""
+        return iter(())
+
+    def borderline_predictions(self, state: State, batch: Batch) -> list[np.ndarray]:
+        """For a predictor with hard thresholds: its logits with each threshold moved by rounding error."""
+        return []
+
+
+def metadata_bytes(meta: Mapping[str, Any]) -> bytes:
+    return json.dumps(meta, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+
+
+def layout_bytes(layout: Layout) -> int:
+    return sum(np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in layout.values())
+
+
+def changed_arrays(step: Transition, fixed: Iterable[str]) -> Iterator[str]:
+    """An audit message for each of the `fixed` arrays that the step altered or dropped."""
+    for name in fixed:
+        before, after = step.before.arrays[name], step.after.arrays.get(name)
+        if after is not before and (after is None or not np.array_equal(before, after)):
+            yield f"{name} was altered, though it is fixed once made"

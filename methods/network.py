@@ -1,0 +1,125 @@
+"""The MLP that the neural methods share, with an explicit backward pass.
+
+NumPy's matrix products run as fast as torch's here, and cost no import or autograd bookkeeping.
+The tests hold each update to torch autograd.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from .data import Problem
+from .method import Layout
+
+COSINE_SCALE = 10.0
+NORM_FLOOR = 1e-5
+
+
+def network_layout(problem: Problem, hidden: Sequence[int], cosine_head: bool) -> Layout:
+    layout: Layout = {}
+    for layer, (fan_in, fan_out) in enumerate(pairwise([problem.features, *hidden, problem.outputs])):
+        layout[f"network.{layer}.weight"] = ("float32", (fan_out, fan_in))
+        if layer < len(hidden) or not cosine_head:
+            layout[f"network.{layer}.bias"] = ("float32", (fan_out,))
+    return layout
+
+
+def initial_weights(problem: Problem, layout: Layout) -> dict[str, np.ndarray]:
+    """PyTorch's default for `Linear`: weights and biases uniform within ±1/√fan_in."""
+    weights = {}
+    for name, (dtype, shape) in layout.items():
+        bound = layout[name.replace("bias", "weight")][1][1] ** -0.5
+        # RandomState's streams never change, so any later verifier can draw checkpoint 0 again.
+        weights[name] = np.random.RandomState(problem.seed_for(name)).uniform(-bound, bound, shape).astype(dtype)
+    return weights
+
+
+class Network:
+    """ReLU layers over (out, in) weights. A last layer with no bias is a cosine head."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray], depth: int, trainable: bool = False) -> None:
+        names = (f"network.{layer}.{part}" for layer in range(depth + 1) for part in ("weight", "bias"))
+        self.arrays = {name: arrays[name].copy() if trainable else arrays[name] for name in names if name in arrays}
+        *self._body, self._head = (
+            (self.arrays[f"network.{layer}.weight"], self.arrays.get(f"network.{layer}.bias"))
+            for layer in range(depth + 1)
+        )
+
+    @property
+    def training_flops_per_example(self) -> int:
+        """Forward, weight gradients, and input gradients for all layers but the first."""
+        sizes = [weight.size for weight, _ in (*self._body, self._head)]
+        return 6 * sum(sizes) - 2 * sizes[0]
+
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
+        return self._apply_head(self._activations(inputs)[-1])[0]
+
+    def step(
+        self, inputs: np.ndarray, loss_gradient: Callable[[np.ndarray], np.ndarray], learning_rate: float
+    ) -> np.ndarray:
+        """One SGD step, in place. Returns the logits from before it."""
+        activations = self._activations(inputs)
+        logits, descend_head = self._apply_head(activations[-1])
+        # Scaling here, on (n, outputs), saves a pass over every weight gradient.
+        gradient = descend_head(loss_gradient(logits) * np.float32(learning_rate))
+        for layer, (weight, bias) in reversed(list(enumerate(self._body))):
+            gradient *= activations[layer + 1] > 0
+            gradient = _descend(weight, bias, activations[layer], gradient, needs_input_gradient=layer > 0)
+        return logits
+
+    def _activations(self, inputs: np.ndarray) -> list[np.ndarray]:
+        activations = [inputs]
+        for weight, bias in self._body:
+            hidden = activations[-1] @ weight.T
+            hidden += bias
+            activations.append(np.maximum(hidden, 0, out=hidden))
+        return activations
+
+    def _apply_head(self, hidden: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """The logits, and a function that updates the head and returns the gradient in `hidden`."""
+        weight, bias = self._head
+        if bias is not None:
+            return hidden @ weight.T + bias, lambda gradient: _descend(weight, bias, hidden, gradient, True)
+        unit_hidden, through_hidden = _normalise(hidden)
+        unit_weight, through_weight = _normalise(weight)
+
+        def descend(gradient: np.ndarray) -> np.ndarray:
+            gradient *= COSINE_SCALE
+            np.subtract(weight, through_weight(gradient.T @ unit_hidden), out=weight)
+            return through_hidden(gradient @ unit_weight)
+
+        return COSINE_SCALE * (unit_hidden @ unit_weight.T), descend
+
+
+def _descend(
+    weight: np.ndarray, bias: np.ndarray | None, inputs: np.ndarray, gradient: np.ndarray, needs_input_gradient: bool
+) -> np.ndarray:
+    below = gradient @ weight if needs_input_gradient else gradient
+    weight -= gradient.T @ inputs
+    if bias is not None:
+        bias -= gradient.sum(axis=0)
+    return below
+
+
+def _normalise(rows: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """rows / (‖row‖ + floor), and the map from a gradient in that to the gradient in `rows`."""
+    lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
+    shrink = 1 / (lengths + NORM_FLOOR)
+    unit = rows * shrink
+
+    def backward(gradient: np.ndarray) -> np.ndarray:
+        gradient -= rows * (np.vecdot(gradient, unit)[:, None] / np.where(lengths > 0, lengths, 1))
+        gradient *= shrink
+        return gradient
+
+    return unit, backward
+
+
+def cross_entropy_gradient(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The gradient of the mean cross-entropy in the logits, (n, outputs). A logit of -inf is masked."""
+    gradient = np.exp(logits - logits.max(axis=1, keepdims=True))
+    gradient /= gradient.sum(axis=1, keepdims=True)
+    gradient[np.arange(len(labels)), labels] -= 1
+    gradient /= len(labels)
+    return gradient

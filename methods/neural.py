@@ -1,0 +1,151 @@
+"""The one training loop. A neural method supplies only its loss's gradient in the logits."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from .data import Arrival, Batch, Examples, Problem, rescale
+from .method import Holding, Layout, Method, MethodError, State, Transition, Update
+from .network import Network, cross_entropy_gradient, initial_weights, network_layout
+from .reservoir import HOLDING, Reservoir, empty_reservoir, reservoir_layout
+
+USUAL_EPOCHS = 2
+
+
+class Step(NamedTuple):
+    """The rows of one step: the current batch, then each replay draw."""
+
+    arrival: Arrival
+    labels: np.ndarray
+    current: slice
+    draws: list[slice]
+    stored_logits: list[np.ndarray]
+    """For each draw, if the reservoir keeps logits."""
+    seen: np.ndarray
+    """For each output, whether any batch so far has held it."""
+
+
+class Sgd(Method):
+    """Plain SGD on each arrival, with no memory: the lower reference."""
+
+    hidden: Annotated[list[PositiveInt], Field(max_length=64)] = [128, 128]
+    learning_rate: PositiveFloat = 0.1
+    epochs: PositiveInt = USUAL_EPOCHS
+    batch_size: PositiveInt = 128
+
+    cosine_head: ClassVar[bool] = False
+
+    def loss_gradient(self, logits: np.ndarray, step: Step) -> np.ndarray:
+        """(rows, outputs) to (rows, outputs). Here: one mean cross-entropy over all rows."""
+        return cross_entropy_gradient(logits, step.labels)
+
+    def draw_sizes(self, arrival: Arrival) -> list[int]:
+        """How many examples each replay draw of a step asks for."""
+        return []
+
+    def start(self, problem: Problem) -> State:
+        return State(initial_weights(problem, self.network_layout(problem)))
+
+    def learn(self, state: State, arrival: Arrival) -> Update:
+        weights, cost = self.train(state.arrays, arrival.train, arrival)
+        return Update(state.updated(weights), cost)
+
+    def predict(self, state: State, batch: Batch) -> np.ndarray:
+        return Network(state.arrays, len(self.hidden)).logits(batch.scaled)
+
+    def remark(self) -> str:
+        return "compute-relaxed" if self.epochs > USUAL_EPOCHS else ""
+
+    def network_layout(self, problem: Problem) -> Layout:
+        return network_layout(problem, self.hidden, self.cosine_head)
+
+    def layout(self, problem: Problem, checkpoint: int, meta: Mapping[str, Any] | None) -> Layout:
+        return self.network_layout(problem)
+
+    def train(
+        self,
+        weights: Mapping[str, np.ndarray],
+        examples: Examples,
+        arrival: Arrival,
+        reservoir: Reservoir | None = None,
+    ) -> tuple[dict[str, np.ndarray], Counter[str]]:
+        """The weights after `epochs` over `examples`, and what that cost."""
+        network = Network(weights, len(self.hidden), trainable=True)
+        pool = reservoir.pool if reservoir else examples
+        seen = np.arange(arrival.problem.outputs) < arrival.outputs.start
+        shuffles, draw_sizes = arrival.rng("shuffle"), self.draw_sizes(arrival)
+        cost = Counter(fitting_examples=len(examples))
+        for _ in range(self.epochs):
+            order = shuffles.permutation(len(examples))
+            for first in range(0, len(order), self.batch_size):
+                rows = current = order[first : first + self.batch_size]
+                draws, stored_logits = [], []
+                if reservoir and reservoir.offered:
+                    for slots in map(reservoir.draw, draw_sizes):
+                        draws.append(slice(len(rows), len(rows) + len(slots)))
+                        rows = np.concatenate([rows, reservoir.rows[slots]])
+                        if reservoir.logits is not None:
+                            stored_logits.append(reservoir.logits[slots])
+                labels = pool.labels[rows]
+                seen[labels] = True
+                step = Step(arrival, labels, slice(len(current)), draws, stored_logits, seen)
+                inputs = rescale(pool.images.take(rows, axis=0), pool.scale)
+                logits = network.step(inputs, partial(self.loss_gradient, step=step), self.learning_rate)
+                if reservoir:
+                    reservoir.offer(current, logits)
+                cost["optimizer_steps"] += 1
+                cost["one_image_batches"] += len(current) == 1
+                cost["presentations"] += len(rows)
+        cost["neural_flops"] = cost["presentations"] * network.training_flops_per_example
+        return network.arrays, cost
+
+
+class ExperienceReplay(Sgd):
+    """One mean cross-entropy over the current batch joined with a draw from a reservoir.
+
+    Chaudhry et al. 2019, "On Tiny Episodic Memories in Continual Learning".
+    """
+
+    replay_size: PositiveInt = 128
+
+    holds: ClassVar[tuple[Holding, ...]] = (HOLDING,)
+    keeps_logits: ClassVar[bool] = False
+
+    def draw_sizes(self, arrival: Arrival) -> list[int]:
+        return [self.replay_size]
+
+    def start(self, problem: Problem) -> State:
+        return super().start(problem).updated(empty_reservoir(self._reservoir_layout(problem)), offered=0)
+
+    def learn(self, state: State, arrival: Arrival) -> Update:
+        reservoir = Reservoir(state, arrival)
+        weights, cost = self.train(state.arrays, arrival.train, arrival, reservoir)
+        return Update(state.updated(weights | reservoir.arrays(), offered=reservoir.offered), cost)
+
+    def layout(self, problem: Problem, checkpoint: int, meta: Mapping[str, Any] | None) -> Layout:
+        return self.network_layout(problem) | self._reservoir_layout(problem)
+
+    def refuse_unworkable(self, problem: Problem) -> None:
+        if self._reservoir_layout(problem)[HOLDING.ids][1] == (0,):
+            raise MethodError(
+                f"The budget of {problem.budget_bytes:,} bytes cannot hold the network and one replay slot. "
+                "Raise budget_bytes, or shrink hidden."
+            )
+
+    def audit(self, step: Transition) -> Iterator[str]:
+        offered = self.epochs * sum(step.problem.class_sizes[: step.problem.outputs_seen(step.checkpoint)])
+        before, after = (state.arrays[HOLDING.ids] for state in (step.before, step.after))
+        if step.after.meta != {"offered": offered}:
+            yield f"the reservoir should have been offered {offered:,} examples"
+        if not np.array_equal(after >= 0, np.arange(len(after)) < offered):
+            yield f"the reservoir's filled slots are not those that {offered:,} offers fill"
+        old = step.after.arrays["reservoir.labels"] < step.problem.outputs_seen(step.checkpoint - 1)
+        if (old & (after != before)).any():
+            yield "the reservoir gained an image of an arrival that had passed"
+
+    def _reservoir_layout(self, problem: Problem) -> Layout:
+        return reservoir_layout(problem, self.network_layout(problem), self.keeps_logits)

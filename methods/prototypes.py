@@ -1,0 +1,146 @@
+"""Nearest-prototype classification, over k-means centres of each class's unit-length images."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import PositiveInt
+
+from .data import Arrival, Batch, Problem
+from .method import Layout, Method, MethodError, State, Transition, Update, changed_arrays
+
+LOGIT_SCALE = -4.0
+# Unit vectors lie at most 2 apart.
+FARTHEST = 4.0
+_SEEDING_POINTS_PER_CENTRE = 8
+
+
+def centres_name(output: int) -> str:
+    return f"prototypes.{output}"
+
+
+def distances(
+    arrays: Mapping[str, np.ndarray],
+    classes: Iterable[int],
+    outputs: int,
+    batch: Batch,
+    dtype: type[np.floating] = np.float32,
+) -> np.ndarray:
+    """(n, outputs): the squared distance to the nearest centre of each of `classes`, else FARTHEST."""
+    found = np.full((len(batch), outputs), FARTHEST, dtype)
+    for output in classes:
+        found[:, output] = _nearest(arrays[centres_name(output)], batch, dtype)
+    return found
+
+
+def as_logits(squared_distances: np.ndarray) -> np.ndarray:
+    return (LOGIT_SCALE * squared_distances).astype(np.float32, copy=False)
+
+
+def prefix_logits(state: State, classes: int, batch: Batch) -> np.ndarray:
+    """The classifier over the first `classes` outputs. With none, every logit is zero."""
+    if not classes:
+        return np.zeros((len(batch), state.meta["outputs"]), np.float32)
+    return as_logits(distances(state.arrays, range(classes), state.meta["outputs"], batch))
+
+
+def _nearest(centres: np.ndarray, batch: Batch, dtype: type[np.floating]) -> np.ndarray:
+    def compute() -> np.ndarray:
+        unit, points = batch.unit(dtype), centres.astype(dtype, copy=False)
+        # (centres, n), so that the minimum runs along whole rows.
+        scores = points @ unit.T
+        scores -= np.vecdot(points, points)[:, None] / 2
+        lengths = batch.once(("lengths", dtype), [], lambda: np.vecdot(unit, unit))
+        return np.clip(lengths - 2 * scores.max(axis=0), 0, FARTHEST)
+
+    return batch.once(("nearest", dtype), [centres], compute)
+
+
+class PrototypeSettings(Method):
+    """How a class's prototypes are fitted: scikit-learn's MiniBatchKMeans, from one k-means++ seeding."""
+
+    prototypes: PositiveInt = 128
+    kmeans_batch_size: PositiveInt = 1024
+    kmeans_steps: PositiveInt = 24
+    """Rounded to whole passes over the class. The default keeps inertia within 1% of scikit-learn's."""
+
+    libraries: ClassVar[tuple[str, ...]] = ("sklearn.cluster",)
+
+    def fit_prototypes(self, arrival: Arrival) -> tuple[dict[str, np.ndarray], Counter[str]]:
+        from sklearn import config_context
+        from sklearn.cluster import MiniBatchKMeans
+
+        arrays, cost = {}, Counter(fitting_examples=len(arrival.train))
+        for output in arrival.outputs:
+            points, seed = arrival.train.of(output).unit().copy(), arrival.seed_for(f"kmeans/{output}")
+            batch_size = min(self.kmeans_batch_size, len(points))
+            with config_context(assume_finite=True):
+                model = MiniBatchKMeans(
+                    self.prototypes,
+                    init=_seed_centres(points, self.prototypes, np.random.default_rng(seed)),  # pyright: ignore
+                    n_init=1,  # pyright: ignore
+                    init_size=self.prototypes,
+                    batch_size=batch_size,
+                    max_iter=max(round(self.kmeans_steps * batch_size / len(points)), 1),
+                    max_no_improvement=None,  # pyright: ignore
+                    compute_labels=False,
+                    random_state=seed,
+                ).fit(points)
+            arrays[centres_name(output)] = centres = model.cluster_centers_
+            cost.update(solver_calls=1, kmeans_flops=2 * model.n_steps_ * batch_size * centres.size)
+        return arrays, cost
+
+    def centres_layout(self, problem: Problem, classes: Iterable[int]) -> Layout:
+        return {centres_name(output): ("float32", (self.prototypes, problem.features)) for output in classes}
+
+    def refuse_unworkable(self, problem: Problem) -> None:
+        super().refuse_unworkable(problem)
+        if min(problem.class_sizes) < self.prototypes:
+            raise MethodError(
+                f"A class has {min(problem.class_sizes)} training images, fewer than its {self.prototypes} "
+                "prototypes. Lower prototypes."
+            )
+
+
+def _seed_centres(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Greedy k-means++ on a sample. One Gram matrix replaces scikit-learn's pass for each centre."""
+    sample = points[rng.choice(len(points), min(_SEEDING_POINTS_PER_CENTRE * count, len(points)), replace=False)]
+    gaps = sample @ sample.T
+    lengths = gaps.diagonal().copy()
+    gaps *= -2
+    gaps += lengths
+    gaps += lengths[:, None]
+    np.maximum(gaps, 0, out=gaps)
+    chosen = [rng.integers(len(sample))]
+    nearest = gaps[chosen[0]]
+    for draws in rng.random((count - 1, 2 + int(np.log(count)))):
+        mass = nearest.cumsum(dtype=np.float64)
+        candidates = np.minimum(mass.searchsorted(draws * mass[-1]), len(sample) - 1)
+        with_each = np.minimum(nearest, gaps[candidates])
+        best = with_each.sum(axis=1).argmin()
+        chosen.append(candidates[best])
+        nearest = with_each[best]
+    return sample[chosen]
+
+
+class Prototypes(PrototypeSettings):
+    """Logit = −4 × the squared distance to the class's nearest centre."""
+
+    def start(self, problem: Problem) -> State:
+        return State({}, {"outputs": problem.outputs, "classes": 0})
+
+    def learn(self, state: State, arrival: Arrival) -> Update:
+        arrays, cost = self.fit_prototypes(arrival)
+        return Update(state.updated(arrays, classes=arrival.outputs.stop), cost)
+
+    def predict(self, state: State, batch: Batch) -> np.ndarray:
+        return prefix_logits(state, state.meta["classes"], batch)
+
+    def layout(self, problem: Problem, checkpoint: int, meta: Mapping[str, Any] | None) -> Layout:
+        return self.centres_layout(problem, range(problem.outputs_seen(checkpoint)))
+
+    def audit(self, step: Transition) -> Iterator[str]:
+        yield from changed_arrays(step, map(centres_name, range(step.problem.outputs_seen(step.checkpoint - 1))))
+        if step.after.meta["classes"] != step.problem.outputs_seen(step.checkpoint):
+            yield "the classifier does not cover exactly the classes that have arrived"

@@ -1,0 +1,64 @@
+"""Algorithm R over presentation events, in slots that are allocated in full from the start."""
+
+import numpy as np
+
+from .data import Arrival, Examples, Problem
+from .method import Holding, Layout, State, layout_bytes
+
+HOLDING = Holding("reservoir.ids", "reservoir.images", "reservoir.labels")
+METADATA_RESERVE = 4096
+
+
+def reservoir_layout(problem: Problem, model: Layout, keeps_logits: bool) -> Layout:
+    """As many slots as fit in the budget beside the model."""
+    slot: Layout = {
+        "reservoir.images": (problem.dtype, (problem.features,)),
+        "reservoir.labels": (problem.label_dtype, ()),
+        "reservoir.ids": ("int32", ()),
+    }
+    if keeps_logits:
+        slot["reservoir.logits"] = ("float32", (problem.outputs,))
+    capacity = max((problem.budget_bytes - METADATA_RESERVE - layout_bytes(model)) // layout_bytes(slot), 0)
+    return {name: (dtype, (capacity, *shape)) for name, (dtype, shape) in slot.items()}
+
+
+def empty_reservoir(layout: Layout) -> dict[str, np.ndarray]:
+    return {name: np.full(shape, -(name == HOLDING.ids), dtype) for name, (dtype, shape) in layout.items()}
+
+
+class Reservoir:
+    """The reservoir during one arrival.
+
+    A slot points at a row of `pool`, the arrival's examples followed by the old slots, so that a
+    step moves row numbers and no pixels.
+    """
+
+    def __init__(self, state: State, arrival: Arrival) -> None:
+        images, labels, ids = (state.arrays[f"reservoir.{part}"] for part in ("images", "labels", "ids"))
+        self.pool = Examples.join([arrival.train, Examples(images, arrival.train.scale, labels, ids)])
+        self.rows = np.arange(len(arrival.train), len(self.pool))
+        self.logits = state.arrays["reservoir.logits"].copy() if "reservoir.logits" in state.arrays else None
+        self.offered: int = state.meta["offered"]
+        self._draws = arrival.rng("replay")
+        self._admissions = arrival.rng("reservoir")
+
+    def draw(self, count: int) -> np.ndarray:
+        """Slots, without replacement."""
+        filled = min(self.offered, len(self.rows))
+        return self._draws.choice(filled, min(count, filled), replace=False, shuffle=False)
+
+    def offer(self, rows: np.ndarray, logits: np.ndarray) -> None:
+        events = np.arange(self.offered, self.offered + len(rows))
+        self.offered += len(rows)
+        slots = np.where(events < len(self.rows), events, self._admissions.integers(events + 1))
+        admitted = np.flatnonzero(slots < len(self.rows))[::-1]
+        # When two events pick one slot, the later one stays.
+        slots, latest = np.unique(slots[admitted], return_index=True)
+        self.rows[slots] = rows[admitted[latest]]
+        if self.logits is not None:
+            self.logits[slots] = logits[admitted[latest]]
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        kept = self.pool.take(self.rows)
+        arrays = {"reservoir.images": kept.images, "reservoir.labels": kept.labels, "reservoir.ids": kept.ids}
+        return arrays if self.logits is None else {**arrays, "reservoir.logits": self.logits}

@@ -1,0 +1,130 @@
+"""The center method, with a controller that keeps W inside every certified ball."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .center import BASIS, Center
+from .certified import SCORE_TOLERANCE, Certified, Event, accepted_statistics
+from .data import Arrival, Examples, Problem
+from .ledger import spell
+from .method import Layout, State, Transition, Update, changed_arrays
+from .ridge import WEIGHTS, fourier_features
+
+FLOAT32_MARGIN = 1e-5
+
+
+def pair_differences(matrix: np.ndarray) -> np.ndarray:
+    """(pairs, features): M[:, i] − M[:, j] for each pair of outputs."""
+    first, second = np.triu_indices(matrix.shape[1], 1)
+    return matrix.T[first] - matrix.T[second]
+
+
+def spread(matrix: np.ndarray) -> float:
+    return float(np.linalg.norm(pair_differences(matrix), axis=1).max())
+
+
+def largest_step(offset: np.ndarray, direction: np.ndarray, radius: float) -> float:
+    """The largest α in [0, 1] with spread(offset + α direction) ≤ radius, up to rounding."""
+    if np.isinf(radius):
+        return 1.0
+    start, move = pair_differences(offset), pair_differences(direction)
+    # For each pair, the upper root of aα² + 2bα − room = 0.
+    a, b = np.vecdot(move, move), np.vecdot(start, move)
+    room = np.maximum(radius**2 - np.vecdot(start, start), 0)
+    a, b, room = a[a > 0], b[a > 0], room[a > 0]
+    return float(((np.sqrt(b * b + a * room) - b) / a).min(initial=1.0))
+
+
+class ScalarCenter(Certified, Center):
+    """A certificate is a centre C and a radius R: W stays where spread(W − C) ≤ R."""
+
+    event: ClassVar[Event] = "changed"
+    claim: ClassVar[str] = (
+        "For each certified class, at most {risk:.4g}% of its population is, at any later checkpoint, "
+        "predicted differently from the checkpoint that certified it. That prediction may be wrong."
+    )
+
+    def start(self, problem: Problem) -> State:
+        return super().start(problem).updated({}, ledger=[], certificates=[])
+
+    def step_size(self, state: State, direction: np.ndarray) -> float:
+        weights, balls = state.arrays[WEIGHTS], _balls(state)
+        size = min((largest_step(weights - centre, direction, radius) for centre, radius in balls), default=1.0)
+        # Back off until the very numbers that will be stored are inside. The current W always is.
+        for shortfall in (0, 1e-12, 1e-9, 1e-6, 1e-3):
+            trial = size * (1 - shortfall)
+            if all(spread(weights + trial * direction - centre) <= radius for centre, radius in balls):
+                return trial
+        return 0.0
+
+    def learn(self, state: State, arrival: Arrival) -> Update:
+        update = super().learn(state, arrival)
+        blocks = [arrival.calibration.of(output) for output in arrival.outputs]
+        state, radii = self.calibrate(
+            update.state, arrival.problem, arrival.checkpoint, blocks, lambda k: _radii(update.state, blocks, k)
+        )
+        if radii:
+            state = state.updated(
+                {_centre_name(arrival.checkpoint): state.arrays[WEIGHTS]},
+                certificates=[*state.meta["certificates"], _certificate(arrival.checkpoint, radii)],
+            )
+        return Update(state, update.cost)
+
+    def passes(self, statistic: float, k: int) -> bool:
+        """An order statistic always gives a valid radius, if only 0."""
+        return True
+
+    def recompute(self, step: Transition, blocks: Sequence[Examples], k: Sequence[int], slack: float) -> list[float]:
+        return [radius * (1 + slack) + slack for radius in _radii(step.after, blocks, k)]
+
+    def layout(self, problem: Problem, checkpoint: int, meta: Mapping[str, Any] | None) -> Layout:
+        layout = super().layout(problem, checkpoint, meta) | self.ledger_layout(problem, checkpoint)
+        issued = range(1, checkpoint + 1) if meta is None else [c["checkpoint"] for c in meta["certificates"]]
+        return layout | {_centre_name(past): layout[WEIGHTS] for past in issued}
+
+    def allows_step_size(self, step_size: float) -> bool:
+        return 0 <= step_size <= 1
+
+    def audit(self, step: Transition) -> Iterator[str]:
+        yield from super().audit(step)
+        earlier, radii = step.before.meta["certificates"], accepted_statistics(step)
+        yield from changed_arrays(step, [_centre_name(certificate["checkpoint"]) for certificate in earlier])
+        weights = step.after.arrays[WEIGHTS]
+        if step.after.meta["certificates"] != earlier + ([_certificate(step.checkpoint, radii)] if radii else []):
+            yield "the stored certificates are not those of the ledger"
+        elif radii and not np.array_equal(step.after.arrays[_centre_name(step.checkpoint)], weights):
+            yield "the new certificate's centre is not this checkpoint's W"
+        if any(spread(weights - centre) > radius + SCORE_TOLERANCE for centre, radius in _balls(step.before)):
+            yield "W lies outside a certified radius"
+
+
+def _radii(state: State, blocks: Sequence[Examples], k: Sequence[int]) -> list[float]:
+    """For each class, the (k+1)-th smallest ρ: the spread that W can move before an image's class does."""
+    return [float(np.sort(_safe_spreads(state, block))[rank]) for block, rank in zip(blocks, k, strict=True)]
+
+
+def _safe_spreads(state: State, block: Examples) -> np.ndarray:
+    basis, weights = state.arrays[BASIS], state.arrays[WEIGHTS]
+
+    def compute() -> np.ndarray:
+        features = fourier_features(state, block, np.float64)
+        second, top = np.sort(features @ weights, axis=1)[:, -2:].T
+        margin = np.maximum(top - second - FLOAT32_MARGIN, 0)
+        residual = np.linalg.norm(features @ basis, axis=1)
+        return np.divide(margin, residual, out=np.where(margin > 0, np.inf, 0), where=residual > 0)
+
+    return block.once("safe spreads", [basis, weights], compute)
+
+
+def _centre_name(checkpoint: int) -> str:
+    return f"certificate.{checkpoint}.centre"
+
+
+def _certificate(checkpoint: int, radii: list[float]) -> dict[str, Any]:
+    return {"checkpoint": checkpoint, "radius": spell(min(radii))}
+
+
+def _balls(state: State) -> list[tuple[np.ndarray, float]]:
+    return [(state.arrays[_centre_name(c["checkpoint"])], float(c["radius"])) for c in state.meta["certificates"]]
