@@ -18,6 +18,8 @@ Statistic = float | None
 LEDGER_HOLDING = Holding("ledger.*.ids", source="calibration")
 # How far an auditor moves a float64 score: one image sits exactly on each radius.
 SCORE_TOLERANCE = 1e-6
+# With its share of the gate or certificate that it leads to.
+_BYTES_PER_ENTRY = 200
 
 
 class Attempt(NamedTuple):
@@ -83,9 +85,16 @@ class Certified(Method):
                 "Raise calibration_per_class."
             )
 
+    def metadata_allowance(self, problem: Problem, checkpoint: int) -> int:
+        entries = sum(len(self.attempts(problem, past)) for past in range(1, checkpoint + 1))
+        return super().metadata_allowance(problem, checkpoint) + _BYTES_PER_ENTRY * entries
+
     def ledger_layout(self, problem: Problem, checkpoint: int) -> Layout:
         return {
-            ids_name(past): ("int32", (sum(rows.stop - rows.start for _, rows in self.attempts(problem, past)),))
+            ids_name(past): (
+                "int32",
+                (sum(rows.stop - rows.start for _, rows in self.attempts(problem, past)),),
+            )
             for past in range(1, checkpoint + 1)
         }
 

@@ -107,6 +107,10 @@ class Method(BaseModel):
         """The arrays of a state with this metadata (None: of the largest state), if known in advance."""
         return None
 
+    def metadata_allowance(self, problem: Problem, checkpoint: int) -> int:
+        """The most bytes of metadata at this checkpoint, for refusing an overrun before the lock."""
+        return 256 + 32 * checkpoint
+
     def audit(self, step: Transition) -> Iterator[str]:
         """What cannot be true of an honest step, short of training again."""
         return iter(())

@@ -93,7 +93,11 @@ class Network:
 
 
 def _descend(
-    weight: np.ndarray, bias: np.ndarray | None, inputs: np.ndarray, gradient: np.ndarray, needs_input_gradient: bool
+    weight: np.ndarray,
+    bias: np.ndarray | None,
+    inputs: np.ndarray,
+    gradient: np.ndarray,
+    needs_input_gradient: bool,
 ) -> np.ndarray:
     below = gradient @ weight if needs_input_gradient else gradient
     weight -= gradient.T @ inputs

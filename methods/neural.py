@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -32,7 +32,7 @@ class Step(NamedTuple):
 class Sgd(Method):
     """Plain SGD on each arrival, with no memory: the lower reference."""
 
-    hidden: Annotated[list[PositiveInt], Field(max_length=64)] = [128, 128]
+    hidden: list[PositiveInt] = Field(default=[128, 128], max_length=64)
     learning_rate: PositiveFloat = 0.1
     epochs: PositiveInt = USUAL_EPOCHS
     batch_size: PositiveInt = 128

@@ -26,7 +26,7 @@ _HIDDEN = "Keep all that is learned in the State, not in attributes, globals or 
 def check_method(method: Method, problem: Problem = MNIST_SIZED) -> None:
     """Raise MethodError on wrong shapes, hidden state, unseeded randomness or a budget overrun."""
     method.refuse_unworkable(problem)
-    small = _shrink(method, problem, _QUICK_CLASS_SIZE)
+    small = quick_problem(method, problem)
     arrivals = list(synthetic_arrivals(method, small))
     images = synthetic_examples(small, range(small.outputs), [4] * small.outputs, "test").images
 
@@ -55,7 +55,7 @@ def check_method(method: Method, problem: Problem = MNIST_SIZED) -> None:
         raise MethodError("diagnose must return the same names at every checkpoint.")
 
     # Another stream overwrites whatever is hidden; then each step must follow from its state alone.
-    other = replace(_shrink(method, problem, _QUICK_CLASS_SIZE - 20), seed=problem.seed + 1)
+    other = replace(quick_problem(method, problem, _QUICK_CLASS_SIZE - 20), seed=problem.seed + 1)
     other_payloads = [payload_of(step.state) for step in learn_stream(method, other, synthetic_arrivals(method, other))]
     for checkpoint, (state, logits) in reversed(list(enumerate(first))):
         if not _same(predict(state), logits):
@@ -98,7 +98,8 @@ def synthetic_examples(problem: Problem, outputs: range, counts: list[int], purp
     return Examples(read_only(images), problem.scale, read_only(labels), read_only(ids))
 
 
-def _shrink(method: Method, problem: Problem, class_size: int) -> Problem:
+def quick_problem(method: Method, problem: Problem, class_size: int = _QUICK_CLASS_SIZE) -> Problem:
+    """The same problem with few images a class, if the method can work with so few."""
     small = replace(problem, class_sizes=tuple(min(size, class_size) for size in problem.class_sizes))
     try:
         method.refuse_unworkable(small)

@@ -87,7 +87,7 @@ class PrototypeSettings(Method):
                     compute_labels=False,
                     random_state=seed,
                 ).fit(points)
-            arrays[centres_name(output)] = centres = model.cluster_centers_
+            arrays[centres_name(output)] = centres = np.asarray(model.cluster_centers_)
             cost.update(solver_calls=1, kmeans_flops=2 * model.n_steps_ * batch_size * centres.size)
         return arrays, cost
 

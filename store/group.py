@@ -49,9 +49,7 @@ class _NamedArrays(ZarrStore):
         path, _, name = key.rpartition("/")
         return name in self._names(path) and (name == "zarr.json" or path in self._arrays)
 
-    async def get(
-        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
-    ) -> Buffer | None:
+    async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:
         if not await self.exists(key):
             return None
         path, _, name = key.rpartition("/")

@@ -31,6 +31,10 @@ class Blob(Model):
         return f"objects/{self.digest[:2]}/{self.digest}"
 
     @property
+    def identity(self) -> str:
+        return f"{self.digest} {self.size}"
+
+    @property
     def in_parts(self) -> bool:
         return self.size > limits.OBJECT_BYTES
 
@@ -53,6 +57,11 @@ class ArrayRef(Model):
     @property
     def key(self) -> str:
         return f"arrays/{self.digest[:2]}/{self.digest}"
+
+    @property
+    def identity(self) -> str:
+        """Everything that a check of the content confirms. A forged record may reuse a digest alone."""
+        return f"{self.digest} {self.dtype} {self.shape}"
 
     @property
     def item_size(self) -> int:

@@ -1,0 +1,1 @@
+"""The class-incremental benchmark: its data, stream, metrics and tables."""

@@ -1,0 +1,250 @@
+"""Tables of what was learned and forgotten: each run, across seeds, and in pairs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from ..intervals import INTERVAL_NOTE, estimate, estimate_columns
+from ..plan import Plan
+from ..study import JOB_COLUMNS, ScoredJob, across_seeds
+from ..table import Column, Table, columns, row
+from . import notes
+from .metrics import ECE_BINS, RATES, intransigence, minus
+from .settings import BenchmarkSettings, MethodFacts
+from .stream import Dataset, Stream
+
+HEADLINE_RATES = ("final_micro", "average_incremental", "forgetting")
+_GROUP_COLUMNS = columns("text", "dataset", "method")
+_CAVEATS = [INTERVAL_NOTE, notes.DESCRIPTIVE, notes.FITTING]
+
+Group = list[ScoredJob]
+
+
+def tables(plan: Plan, jobs: Sequence[ScoredJob]) -> list[Table]:
+    scores = _Scores(plan, jobs)
+    return [
+        scores.headline(),
+        scores.each_run("runs", "Each run", scores.jobs),
+        scores.summary(),
+        scores.paired(),
+        scores.each_run("diagnostics", "Each run's diagnostic predictions", scores.diagnostics),
+        scores.curve(),
+        scores.matrix("task", "Accuracy on each task at each checkpoint", first=1),
+        scores.matrix("class", "Accuracy on each output at each checkpoint", first=0),
+        scores.class_order(),
+        scores.reliability(),
+    ]
+
+
+def diagnostic_name(method: str, diagnostic: str) -> str:
+    return f"{method} [{diagnostic}]"
+
+
+def reference_method(plan: Plan) -> str | None:
+    """The method that intransigence is measured against: the first that is a joint reference."""
+    return next((m.name for m in plan.methods if MethodFacts.model_validate(m.facts).is_reference), None)
+
+
+def _indices(group: Sequence[ScoredJob]) -> list[int]:
+    return [job.index for job in group]
+
+
+class _Scores:
+    def __init__(self, plan: Plan, jobs: Sequence[ScoredJob]) -> None:
+        self.plan = plan
+        self.facts = {method.name: MethodFacts.model_validate(method.facts) for method in plan.methods}
+        reference = reference_method(plan)
+        self.references = {(job.job.dataset, job.job.seed): job for job in jobs if job.job.method == reference}
+        self.jobs = [self._with_intransigence(job) for job in jobs]
+        self.diagnostics: Group = []
+        self.groups: list[tuple[tuple[str, str], Group]] = []
+        for (dataset, method), group in across_seeds(self.jobs):
+            self.groups.append(((dataset, method), group))
+            for name in sorted({name for job in group for name in job.metrics.get("diagnostics", {})}):
+                rows = [self._diagnostic(job, name) for job in group]
+                self.groups.append(((dataset, diagnostic_name(method, name)), rows))
+                self.diagnostics += rows
+
+    def _diagnostic(self, job: ScoredJob, name: str) -> ScoredJob:
+        renamed = job.job.model_copy(update={"method": diagnostic_name(job.job.method, name)})
+        metrics = job.metrics.get("diagnostics", {}).get(name, {})
+        return self._with_intransigence(replace(job, job=renamed, metrics=metrics))
+
+    def _with_intransigence(self, job: ScoredJob) -> ScoredJob:
+        if not job.metrics:
+            return job
+        reference = self.references.get((job.job.dataset, job.job.seed))
+        value = intransigence(job.metrics["task_matrix"], reference and reference.metrics.get("task_matrix"))
+        return replace(job, metrics={**job.metrics, "intransigence": value})
+
+    def _references_of(self, group: Sequence[ScoredJob]) -> list[int]:
+        keys = ((job.job.dataset, job.job.seed) for job in group)
+        return [self.references[key].index for key in keys if key in self.references]
+
+    def _inputs(self, group: Sequence[ScoredJob], metric: str) -> list[int]:
+        return sorted({*_indices(group), *(self._references_of(group) if metric == "intransigence" else ())})
+
+    def _remark(self, method: str) -> str:
+        if method not in self.facts:
+            return "diagnostic"
+        facts = self.facts[method]
+        return ", ".join(filter(None, ["budget-exempt" * bool(facts.budget_exemption), facts.remark]))
+
+    def headline(self) -> Table:
+        rate_columns, rows = [], []
+        for name in HEADLINE_RATES:
+            rate_columns += [
+                Column(name=name, kind="rate"),
+                Column(name=f"{name}_margin", kind="rate", margin_of=name),
+            ]
+        for (dataset, method), group in self.groups:
+            estimates = [estimate(job.metrics.get(name) for job in group) for name in HEADLINE_RATES]
+            cells = [cell for found in estimates for cell in (found.mean, found.margin)]
+            rows.append(row([dataset, method, estimates[0].n, *cells, self._remark(method)], _indices(group)))
+        single = any(job.metrics.get("cost", {}).get("one_image_batches") for job in self.jobs)
+        return Table(
+            name="headline",
+            title="Accuracy and forgetting across seeds",
+            columns=[*_GROUP_COLUMNS, *columns("count", "n"), *rate_columns, *columns("text", "remark")],
+            keys=2,
+            rows=rows,
+            notes=[
+                *_CAVEATS,
+                *notes.exemption_notes(self.plan),
+                *[notes.DIAGNOSTIC] * bool(self.diagnostics),
+                *[notes.ONE_IMAGE] * single,
+            ],
+        )
+
+    def each_run(self, name: str, title: str, jobs: Group) -> Table:
+        values = [*RATES, "payload_bytes"]
+        return Table(
+            name=name,
+            title=title,
+            columns=[
+                *JOB_COLUMNS,
+                *columns("text", "status"),
+                *columns("rate", *RATES),
+                *columns("bytes", values[-1]),
+            ],
+            keys=3,
+            rows=[
+                row(
+                    [*job.key, job.status, *map(job.metrics.get, values)],
+                    [job.index],
+                    {"intransigence": self._references_of([job])},
+                )
+                for job in jobs
+            ],
+            notes=[notes.CALIBRATION, "payload_bytes is that of the run's largest checkpoint."],
+        )
+
+    def summary(self) -> Table:
+        return Table(
+            name="summary",
+            title="Every metric across seeds",
+            columns=[*_GROUP_COLUMNS, *columns("text", "metric"), *estimate_columns("rate")],
+            keys=3,
+            rows=[
+                row([*key, name, *estimate(job.metrics.get(name) for job in group)], self._inputs(group, name))
+                for key, group in self.groups
+                for name in RATES
+            ],
+            notes=[*_CAVEATS, notes.CALIBRATION],
+        )
+
+    def paired(self) -> Table:
+        rows = []
+        for dataset in self.plan.datasets:
+            groups = [(m, group) for (d, m), group in self.groups if d == dataset.name and m in self.facts]
+            for (method, ours), (baseline, theirs) in combinations(groups, 2):
+                by_seed = {job.job.seed: job.metrics for job in theirs}
+                for name in RATES:
+                    gaps = (minus(job.metrics.get(name), by_seed.get(job.job.seed, {}).get(name)) for job in ours)
+                    cells = [dataset.name, method, baseline, name, *estimate(gaps)]
+                    rows.append(row(cells, self._inputs([*ours, *theirs], name)))
+        return Table(
+            name="paired",
+            title="Differences on matching seeds: method minus baseline",
+            columns=[*_GROUP_COLUMNS, *columns("text", "baseline", "metric"), *estimate_columns("rate")],
+            keys=4,
+            rows=rows,
+            notes=[*_CAVEATS, notes.CALIBRATION],
+        )
+
+    def curve(self) -> Table:
+        rows = []
+        for key, group in self.groups:
+            curves = [job.metrics["seen_accuracy"] for job in group if job.metrics]
+            for checkpoint, values in enumerate(zip(*curves, strict=True), 1):
+                rows.append(row([*key, checkpoint, *estimate(values)], _indices(group)))
+        return Table(
+            name="curve",
+            title="Accuracy on the classes seen so far, after each arrival",
+            columns=[*_GROUP_COLUMNS, *columns("count", "checkpoint"), *estimate_columns("rate")],
+            keys=3,
+            rows=rows,
+            notes=[INTERVAL_NOTE],
+        )
+
+    def matrix(self, unit: str, title: str, first: int) -> Table:
+        def lines() -> Iterator[tuple[ScoredJob, int, list[float | None]]]:
+            for job in self.jobs:
+                yield from ((job, *line) for line in enumerate(job.metrics.get(f"{unit}_matrix", ())))
+
+        width = max((len(values) for _, _, values in lines()), default=0)
+        names = [f"{'task' if unit == 'task' else 'output'}_{first + at}" for at in range(width)]
+        return Table(
+            name=f"{unit}-matrix",
+            title=title,
+            columns=[*JOB_COLUMNS, *columns("count", "checkpoint"), *columns("rate", *names)],
+            keys=4,
+            rows=[
+                row([*job.key, checkpoint, *values, *[None] * (width - len(values))], [job.index])
+                for job, checkpoint, values in lines()
+            ],
+            notes=["The table `class-order` says which class each seed gives each output and task."],
+        )
+
+    def class_order(self) -> Table:
+        rows, benchmark = [], BenchmarkSettings.model_validate(self.plan.settings)
+        for choice in self.plan.datasets:
+            dataset = Dataset(choice, benchmark, {})
+            for seed in self.plan.seeds:
+                for output, position in enumerate(Stream(dataset, seed).class_order):
+                    task = output // dataset.settings.classes_per_arrival + 1
+                    rows.append(row([choice.name, seed, output, task, dataset.facts.classes[position]], []))
+        return Table(
+            name="class-order",
+            title="The class behind each output",
+            columns=[
+                *columns("text", "dataset"),
+                *columns("count", "seed", "output", "task"),
+                *columns("text", "class"),
+            ],
+            keys=3,
+            rows=rows,
+        )
+
+    def reliability(self) -> Table:
+        rows = []
+        for key, group in self.groups:
+            bins = [job.metrics["reliability"] for job in group if job.metrics]
+            for at in range(ECE_BINS):
+                images, confidence, right = (
+                    sum(b[part][at] for b in bins) for part in ("images", "confidence", "right")
+                )
+                if images:
+                    rows.append(row([*key, at + 1, images, confidence / images, right / images], _indices(group)))
+        return Table(
+            name="reliability",
+            title="Final confidence against accuracy, pooled over seeds",
+            columns=[
+                *_GROUP_COLUMNS,
+                *columns("count", "bin", "images"),
+                *columns("rate", "confidence", "accuracy"),
+            ],
+            keys=3,
+            rows=rows,
+            notes=[notes.CALIBRATION],
+        )

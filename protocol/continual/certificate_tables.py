@@ -1,0 +1,68 @@
+"""Tables of what each certificate method attempted, paid for and was granted."""
+
+import math
+from collections.abc import Sequence
+
+from ..plan import Plan
+from ..study import JOB_COLUMNS, ScoredJob
+from ..table import Table, columns, row
+from . import notes
+from .settings import MethodFacts
+
+
+def tables(plan: Plan, jobs: Sequence[ScoredJob]) -> list[Table]:
+    certificates = {m.name: c for m in plan.methods if (c := MethodFacts.model_validate(m.facts).certificate)}
+    runs, entries = [], []
+    for job in jobs:
+        if not (certificate := certificates.get(job.job.method)):
+            continue
+        ledger = job.metrics.get("ledger", [])
+        accepted = [entry for entry in ledger if entry["outcome"] == "accepted"]
+        cells = [
+            len(ledger),
+            len(accepted),
+            len({entry["output"] for entry in accepted}),
+            math.fsum(entry["delta"] for entry in ledger),
+            certificate.risk,
+            max((entry["observed"] for entry in accepted if entry["observed"] is not None), default=None),
+            "" if accepted else certificate.without_certificate,
+        ]
+        runs.append(row([*job.key, job.status, *(cells if ledger else [None] * len(cells))], [job.index]))
+        for entry in ledger:
+            test = [entry[name] for name in ("checkpoint", "output", "n", "k", "delta", "statistic", "outcome")]
+            entries.append(row([*job.key, *test, certificate.event, certificate.risk, entry["observed"]], [job.index]))
+    claims = list(notes.claim_notes(plan))
+    return [
+        Table(
+            name="certificates",
+            title="Certificates, seed by seed",
+            columns=[
+                *JOB_COLUMNS,
+                *columns("text", "status"),
+                *columns("count", "attempts", "accepted", "classes_covered"),
+                *columns("number", "delta_spent"),
+                *columns("rate", "bound", "worst_observed"),
+                *columns("text", "remark"),
+            ],
+            keys=3,
+            rows=runs,
+            notes=[*claims, "For a method that deploys a prefix, classes_covered is the accepted prefix."],
+        ),
+        Table(
+            name="ledger",
+            title="Every attempt at a certificate, with its bound and the observed rate",
+            columns=[
+                *JOB_COLUMNS,
+                *columns("count", "checkpoint", "output", "n", "k"),
+                *columns("number", "delta", "statistic"),
+                *columns("text", "outcome", "event"),
+                *columns("rate", "bound", "observed"),
+            ],
+            keys=5,
+            rows=entries,
+            notes=[
+                *claims,
+                "withheld: the class passed its own test, and another at that checkpoint did not.",
+            ],
+        ),
+    ]

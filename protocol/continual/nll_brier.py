@@ -1,0 +1,51 @@
+"""Post-lock analysis: negative log-likelihood and Brier score at the last checkpoint, in float64."""
+
+import numpy as np
+
+from ..intervals import INTERVAL_NOTE, estimate, estimate_columns
+from ..reader import Reader
+from ..study import JOB_COLUMNS, ScoredJob, across_seeds, failure_notes
+from ..table import Table, columns, row
+
+VERSION = 1
+SCORES = ("nll", "brier")
+_NOTE = "Both come from the softmax over all outputs with no temperature. Brier is summed over classes."
+
+
+def nll_and_brier(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
+    log_probabilities = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    truth = labels[:, None] == np.arange(logits.shape[1])
+    brier = np.square(np.exp(log_probabilities) - truth).sum(axis=1).mean()
+    return {"nll": float(-log_probabilities[truth].mean()), "brier": float(brier)}
+
+
+def analyze(capture: Reader) -> list[Table]:
+    jobs = []
+    for record in capture.jobs:
+        job, scores = record.job, {}
+        if record.results:
+            logits = capture.predictions(job.dataset, job.method, job.seed)
+            scores = nll_and_brier(logits, capture.labels(job.dataset, job.seed))
+        jobs.append(ScoredJob(record.index, job, record.status, scores))
+    summary = Table(
+        name="nll-brier",
+        title="NLL and Brier score across seeds",
+        columns=[*columns("text", "dataset", "method", "metric"), *estimate_columns("number")],
+        keys=3,
+        rows=[
+            row([*key, name, *estimate(job.metrics.get(name) for job in group)], (job.index for job in group))
+            for key, group in across_seeds(jobs)
+            for name in SCORES
+        ],
+        notes=[*failure_notes(jobs), _NOTE, INTERVAL_NOTE],
+    )
+    runs = Table(
+        name="nll-brier-runs",
+        title="NLL and Brier score of each run",
+        columns=[*JOB_COLUMNS, *columns("number", *SCORES)],
+        keys=3,
+        rows=[row([*job.key, *map(job.metrics.get, SCORES)], [job.index]) for job in jobs],
+        notes=[*failure_notes(jobs), _NOTE],
+    )
+    return [summary, runs]

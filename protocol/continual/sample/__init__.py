@@ -1,0 +1,1 @@
+"""The small sample of MNIST that the demo protocol runs on. See NOTICE.md."""

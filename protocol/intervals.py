@@ -1,0 +1,54 @@
+"""Means across seeds, with Student-t intervals."""
+
+import math
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from .table import Column, Kind, columns
+
+INTERVAL_NOTE = "Intervals are Student-t 95% intervals across seeds; n counts the seeds with a value."
+
+
+class Estimate(NamedTuple):
+    """With no value there is no mean, and with one there is no interval."""
+
+    n: int
+    mean: float | None = None
+    sd: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def margin(self) -> float | None:
+        return None if self.low is None or self.high is None else (self.high - self.low) / 2
+
+
+def estimate_columns(kind: Kind) -> list[Column]:
+    return [*columns("count", "n"), *columns(kind, "mean", "sd", "low", "high")]
+
+
+def mean_and_sd(values: Iterable[float | None]) -> Estimate:
+    """No interval, and so no need to import SciPy."""
+    known = [value for value in values if value is not None]
+    if not known:
+        return Estimate(0)
+    mean = math.fsum(known) / len(known)
+    if len(known) == 1:
+        return Estimate(1, mean)
+    return Estimate(len(known), mean, math.sqrt(math.fsum((x - mean) ** 2 for x in known) / (len(known) - 1)))
+
+
+def estimate(values: Iterable[float | None]) -> Estimate:
+    n, mean, sd, *_ = mean_and_sd(values)
+    if mean is None or sd is None:
+        return Estimate(n, mean)
+    margin = _t_quantile(n - 1) * sd / math.sqrt(n)
+    return Estimate(n, mean, sd, mean - margin, mean + margin)
+
+
+@cache
+def _t_quantile(degrees_of_freedom: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees_of_freedom, 0.975))

@@ -1,0 +1,63 @@
+"""How one plan differs from another, and from the built-in protocol that it is nearest to."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .plan import Plan
+from .registry import PROTOCOLS, STUDIES, load_study
+
+
+def plan_changes(old: Plan, new: Plan) -> list[str]:
+    """What was chosen or set otherwise, as `what: old -> new`. Names and facts are not compared."""
+    return [*axis_changes(old, new), *setting_changes(old, new)]
+
+
+def axis_changes(old: Plan, new: Plan) -> Iterator[str]:
+    for (axis, before), after in zip(old.axes().items(), new.axes().values(), strict=True):
+        old_names, new_names = set(before), set(after)
+        for verb, names in (("without", before), ("with", after)):
+            if only := [name for name in names if not (name in old_names and name in new_names)]:
+                yield f"{axis}: {verb} {abridged(only)}"
+
+
+def setting_changes(old: Plan, new: Plan) -> Iterator[str]:
+    general = [{"study": plan.study, "time_limit": plan.time_limit, **plan.settings} for plan in (old, new)]
+    yield from value_changes("", *general)
+    for before, after in ((old.datasets, new.datasets), (old.methods, new.methods)):
+        settings = {choice.name: choice.settings for choice in before}
+        for choice in after:
+            if choice.name in settings:
+                yield from value_changes(f"{choice.name} ", settings[choice.name], choice.settings)
+
+
+def value_changes(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for key in sorted(old.keys() | new.keys()):
+        before, after = old.get(key), new.get(key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from value_changes(f"{prefix}{key}.", before, after)
+        elif before != after:
+            yield f"{prefix}{key}: {_shown(before)} -> {_shown(after)}"
+
+
+def abridged(names: Sequence[Any], most: int = 12, separator: str = ", ") -> str:
+    return separator.join(map(str, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def nearest_protocol(plan: Plan) -> tuple[str, list[str]] | None:
+    """A built-in protocol, and the plan's departures from it. The installed one decides, never the capture."""
+    if plan.study not in STUDIES:
+        return None
+    from .protocol_file import read_protocol
+
+    candidates = []
+    for name in [plan.name] if plan.name in PROTOCOLS else PROTOCOLS:
+        reference = load_study(read_protocol(name).plan).described_plan()
+        changes = plan_changes(reference, plan)
+        shares_data = {d.name for d in reference.datasets} & {d.name for d in plan.datasets}
+        candidates.append((not shares_data, len(changes), name, changes))
+    return min(candidates)[2:]
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else json.dumps(value, ensure_ascii=False)[:200]

@@ -1,0 +1,174 @@
+"""The study seam. Lock, runner, seal, verify, reproduce and diff know nothing else of an experiment."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from ..store.errors import Refused
+from .evidence import Outputs, Recorder
+from .intervals import INTERVAL_NOTE, estimate, estimate_columns
+from .plan import Choice, Job, Plan
+from .protocol_file import ProtocolFile, revised
+from .records import Usage
+from .settings import match_name, parse_settings
+from .table import Table, columns, row
+
+JOB_COLUMNS = [*columns("text", "dataset", "method"), *columns("count", "seed")]
+
+
+class Settings(BaseModel):
+    """Subclass it to declare settings. A key that is not declared is refused, with the nearest that is."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
+
+
+class AnySettings(Settings):
+    model_config = ConfigDict(extra="allow")
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where data may lie, at lock time. None of these paths goes into the capture."""
+
+    protocol_folder: Path | None
+    data_root: Path | None
+    installation: Path
+    """The folder of the installed `sealrun.protocol`, which holds bundled data."""
+
+    def find(self, name: str) -> Path:
+        """A data file: below --data-root if it is there, else beside the protocol file."""
+        folders = [folder for folder in (self.data_root, self.protocol_folder) if folder]
+        for folder in folders:
+            if (path := folder / Path(name).expanduser()).is_file():
+                return path
+        raise Refused(f"There is no data file {name} in {' or '.join(map(str, folders))}. Correct its path.")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A dataset's inputs by name (NumPy arrays, or bytes), and JSON facts about it for the plan."""
+
+    inputs: Mapping[str, Any]
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ScoredJob:
+    """What tables are made from. `metrics` is empty unless the job completed."""
+
+    index: int
+    job: Job
+    status: str
+    metrics: Mapping[str, Any]
+    usage: Usage | None = None
+    measured: Mapping[str, Any] | None = None
+
+    @property
+    def key(self) -> list[str | int]:
+        return [self.job.dataset, self.job.method, self.job.seed]
+
+
+class Study(ABC):
+    """An experiment. Define `prepare`, `run` and `score`; the rest have useful defaults."""
+
+    version: ClassVar[int] = 1
+    """Raise it when `score` or `tables` would give something else."""
+    settings_model: ClassVar[type[Settings]] = Settings
+    dataset_model: ClassVar[type[Settings]] = AnySettings
+    method_model: ClassVar[type[Settings]] = AnySettings
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+    @abstractmethod
+    def prepare(self, dataset: Choice, places: Places) -> Prepared:
+        """Read one dataset, before the lock. Jobs get exactly these inputs, and no other data."""
+
+    @abstractmethod
+    def run(self, job: Job, inputs: Mapping[str, Any], outputs: Recorder) -> None:
+        """Do one job's work, seeded by `job.seed`, and store what it computes."""
+
+    @abstractmethod
+    def score(self, job: Job, inputs: Mapping[str, Any], outputs: Outputs) -> Mapping[str, Any]:
+        """The job's metrics, from its stored outputs alone. `verify` calls it again."""
+
+    def tables(self, jobs: Sequence[ScoredJob]) -> list[Table]:
+        """A pure function of the scores, headline first. Here: `summary` and `runs` of each plain number."""
+        names = {name: None for job in jobs for name, value in job.metrics.items() if type(value) in (int, float)}
+        runs = Table(
+            name="runs",
+            title="Each job",
+            columns=[*JOB_COLUMNS, *columns("text", "status"), *columns("number", *names)],
+            keys=3,
+            rows=[row([*job.key, job.status, *map(job.metrics.get, names)], [job.index]) for job in jobs],
+        )
+        summary = Table(
+            name="summary",
+            title="Means across seeds",
+            columns=[*columns("text", "dataset", "method", "metric"), *estimate_columns("number")],
+            keys=3,
+            rows=[
+                row(
+                    [*key, name, *estimate(job.metrics.get(name) for job in group)],
+                    (job.index for job in group),
+                )
+                for key, group in across_seeds(jobs)
+                for name in names
+            ],
+            notes=[INTERVAL_NOTE, *failure_notes(jobs)],
+        )
+        return [summary, runs]
+
+    def described_plan(self) -> Plan:
+        """The draft plan with every setting checked, and defaults filled in."""
+        # The general keys are among the choices, so that a misspelt `seeds` gets the right hint.
+        for key in self.plan.settings:
+            match_name(key, [*self.settings_model.model_fields, *ProtocolFile.model_fields], "setting")
+        return revised(
+            self.plan,
+            study_version=self.version,
+            settings=parse_settings(self.settings_model, self.plan.settings).model_dump(mode="json"),
+            datasets=[self.describe_dataset(dataset) for dataset in self.plan.datasets],
+            methods=[self.describe_method(method) for method in self.plan.methods],
+        )
+
+    def describe_dataset(self, dataset: Choice) -> Choice:
+        return _described(self.dataset_model, dataset)
+
+    def describe_method(self, method: Choice) -> Choice:
+        return _described(self.method_model, method)
+
+    def preflight(self) -> None:
+        """Raise Refused for what would waste the run. No job's data is at hand."""
+        return
+
+    def probe(self) -> None:
+        """Take about as much memory as the largest job would, on synthetic data."""
+        return
+
+    def measure(self, job: Job, inputs: Mapping[str, Any], outputs: Outputs) -> Mapping[str, Any] | None:
+        """Timings of a completed job, taken one job at a time after all workers have finished."""
+        return None
+
+
+def across_seeds(jobs: Iterable[ScoredJob]) -> Iterator[tuple[tuple[str, str], list[ScoredJob]]]:
+    """Each (dataset, method) with its jobs."""
+    groups: dict[tuple[str, str], list[ScoredJob]] = {}
+    for job in jobs:
+        groups.setdefault((job.job.dataset, job.job.method), []).append(job)
+    return iter(groups.items())
+
+
+def failure_notes(jobs: Iterable[ScoredJob]) -> list[str]:
+    failed = [str(job.job) for job in jobs if job.status != "completed"]
+    more = f" and {len(failed) - 20} more" if len(failed) > 20 else ""
+    return [f"FAILED, and so missing from n: {', '.join(failed[:20])}{more}."] if failed else []
+
+
+def _described(model: type[Settings], choice: Choice) -> Choice:
+    settings = parse_settings(model, choice.settings, choice.name)
+    return Choice(name=choice.name, settings=settings.model_dump(mode="json"))
