@@ -1,0 +1,1 @@
+"""The continual benchmark's own checks."""

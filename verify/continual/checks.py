@@ -1,0 +1,175 @@
+"""Checks of one checkpoint. Each is a function from evidence to complaints; to add one, list it below."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...methods.certified import Certified
+from ...methods.data import Batch
+from ...methods.harness import MAIN, predict_all
+from ...methods.method import Holding, Method, Transition
+from ...protocol.continual.checkpoints import Checkpoint
+from ...protocol.continual.settings import MethodFacts
+from ...protocol.continual.stream import Stream
+from .. import tolerance
+
+
+class Sample(NamedTuple):
+    rows: np.ndarray | slice
+    batch: Batch
+
+
+@dataclass(frozen=True)
+class Stage:
+    stream: Stream
+    facts: MethodFacts
+    method: Method | None
+    """None if its code may not be run."""
+    built_in: bool
+    metrics: Mapping[str, Any]
+    checkpoint: Checkpoint
+    previous: Checkpoint | None
+    sample: Sample
+    full: bool
+    compared: set[tuple[str, ...]]
+    """The addresses of IDs and images that were found to match, so that kept images are compared once."""
+
+    @property
+    def transition(self) -> Transition | None:
+        now, before = self.checkpoint, self.previous
+        return before and Transition(self.stream.problem, now.number, before.state, now.state, now.evidence)
+
+
+def payload(stage: Stage) -> Iterator[str]:
+    measured, budget = stage.checkpoint.payload_bytes, stage.stream.problem.budget_bytes
+    if measured > budget and not stage.facts.budget_exemption:
+        yield f"the state takes {measured:,} bytes, over the budget of {budget:,}"
+    if measured != (stated := stage.metrics["payloads"][stage.checkpoint.number]):
+        yield f"the state takes {measured:,} bytes, and the job says {stated:,}"
+
+
+def layout(stage: Stage) -> Iterator[str]:
+    """The state holds the arrays that the method needs, and no others."""
+    checkpoint = stage.checkpoint
+    due = stage.method and stage.method.layout(stage.stream.problem, checkpoint.number, checkpoint.state.meta)
+    if due is None:
+        return
+    found = {name: (ref.dtype, tuple(ref.shape)) for name, ref in checkpoint.refs.items()}
+    for name in sorted(due.keys() | found.keys()):
+        if due.get(name) != found.get(name):
+            yield f"the array {name} is {found.get(name, 'absent')}, and should be {due.get(name, 'absent')}"
+
+
+def start(stage: Stage) -> Iterator[str]:
+    """Checkpoint 0 is the seed's own draw. A user's generator need not be the same on every CPU."""
+    if stage.previous or not (stage.method and stage.built_in):
+        return
+    due, stored = stage.method.start(stage.stream.problem), stage.checkpoint.state
+    different = [name for name, array in due.arrays.items() if not _nearly_equal(stored.arrays[name], array)]
+    if different or due.meta != stored.meta:
+        yield f"{', '.join(different[:3]) or 'the metadata'} is not what this seed starts from"
+
+
+def held_ids(stage: Stage) -> Iterator[str]:
+    """Stored IDs come from the allowed partition and from classes that have arrived, with their own pixels."""
+    stream, checkpoint = stage.stream, stage.checkpoint
+    arrived = stream.problem.outputs_seen(checkpoint.number)
+    for holding in _holdings(stage):
+        ids = checkpoint.state.arrays[holding.ids]
+        filled = np.flatnonzero(ids != -1)
+        ids = ids[filled]
+        permitted = stream.permitted(holding.source)
+        if len(ids) and (ids.min() < 0 or ids.max() >= len(permitted)):
+            yield f"{holding.ids} holds an ID that is not in the training set"
+            continue
+        labels = stream.output_of_class[stream.dataset.classes[ids]]
+        if not permitted[ids].all():
+            stray = int(ids[permitted[ids].argmin()])
+            part = next((p for p in ("validation", "calibration") if stray in stream.dataset.ids(p)), "fitting")
+            yield f"{holding.ids} holds ID {stray}, from the {part} partition"
+        if (labels >= arrived).any():
+            yield f"{holding.ids} holds ID {ids[labels.argmax()]}, of a future class"
+        if holding.labels and not np.array_equal(checkpoint.state.arrays[holding.labels][filled], labels):
+            yield f"{holding.labels} are not the labels of those IDs"
+        if holding.images:
+            pair = (checkpoint.refs[holding.ids].identity, checkpoint.refs[holding.images].identity)
+            if pair in stage.compared:
+                continue
+            images = checkpoint.state.arrays[holding.images]
+            if np.array_equal(images if len(filled) == len(images) else images[filled], stream.dataset.images[ids]):
+                stage.compared.add(pair)
+            else:
+                yield f"{holding.images} are not the pixels of those IDs"
+
+
+def invariants(stage: Stage) -> Iterator[str]:
+    if stage.method and (step := stage.transition):
+        yield from stage.method.audit(step)
+
+
+def ledger(stage: Stage) -> Iterator[str]:
+    if isinstance(stage.method, Certified) and (step := stage.transition):
+        stream = stage.stream
+        blocks = [
+            stream.examples(stream.allowed_ids("calibration", range(output, output + 1))[rows])
+            for output, rows in stage.method.attempts(step.problem, step.checkpoint)
+        ]
+        yield from stage.method.audit_ledger(step, blocks, recompute=stage.full)
+
+
+def predictions(stage: Stage) -> Iterator[str]:
+    """The stored logits are what the stored checkpoint gives."""
+    if not stage.method:
+        return
+    checkpoint, (rows, batch) = stage.checkpoint, stage.sample
+    replayed = predict_all(stage.method, checkpoint.state, batch, stage.stream.problem.outputs)
+    if {name.partition("/")[2] for name in replayed if name != MAIN} != set(checkpoint.diagnostics):
+        yield "the stored diagnostics are not those that the method makes"
+    for name, logits in replayed.items():
+        stored = checkpoint.logits(name.partition("/")[2] or None)[rows]
+        wrong = ~_rows_agree(stored, logits)
+        if wrong.any() and name == MAIN:
+            for borderline in stage.method.borderline_predictions(checkpoint.state, batch):
+                fits = wrong & _rows_agree(stored, borderline)
+                logits[fits] = borderline[fits]
+                wrong &= ~fits
+        flips = int((stored.argmax(axis=1) != logits.argmax(axis=1)).sum())
+        if wrong.any():
+            yield (
+                f"{name} differ from what the checkpoint gives for {wrong.sum():,} of {len(batch):,} images tried, "
+                f"by up to {np.abs(stored - logits).max():.3g}; the class differs for {flips:,}"
+            )
+        elif flips > tolerance.allowed_flips(len(batch)):
+            yield f"{name} break {flips:,} near ties otherwise than the checkpoint does, too many for rounding"
+
+
+SIZE_CHECKS = {"payload": payload, "layout": layout}
+CONTENT_CHECKS = {
+    "start": start,
+    "ids": held_ids,
+    "state": invariants,
+    "ledger": ledger,
+    "predictions": predictions,
+}
+
+
+def _rows_agree(stored: np.ndarray, replayed: np.ndarray) -> np.ndarray:
+    return np.abs(stored - replayed).max(axis=1) <= tolerance.LOGITS * (1 + np.abs(replayed).max(axis=1))
+
+
+def _nearly_equal(one: np.ndarray, other: np.ndarray) -> bool:
+    return np.array_equal(one, other) or np.allclose(one, other, rtol=1e-6, atol=0)
+
+
+def _holdings(stage: Stage) -> Iterator[Holding]:
+    """Each declared holding, with its `*` filled in for each array that it matches."""
+    for declared in stage.facts.holds:
+        *names, source = declared
+        before, star, after = str(names[0]).partition("*")
+        pattern = re.compile(re.escape(before) + ("(.*)" if star else "()") + re.escape(after))
+        for found in filter(None, map(pattern.fullmatch, stage.checkpoint.refs)):
+            filled: list[Any] = [name and name.replace("*", found[1]) for name in names]
+            yield Holding(*filled, source)  # pyright: ignore

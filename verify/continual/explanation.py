@@ -1,0 +1,49 @@
+"""What `explain` needs of the benchmark: a metric's value again from predictions, and its evidence."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...methods.builtin import BUILT_IN
+from ...protocol.attempts import JobRecord
+from ...protocol.continual.accuracy_tables import reference_method
+from ...protocol.continual.choices import use_of
+from ...protocol.continual.metrics import intransigence
+from ...protocol.continual.study import Continual
+from ...protocol.reader import Reader
+from ...protocol.registry import BENCHMARK
+
+_FROM_THE_LAST_CHECKPOINT = ("final_micro", "final_macro", "ece")
+
+
+def can_recompute(capture: Reader) -> bool:
+    plan = capture.plan
+    return (plan.study, plan.study_version) == (BENCHMARK, Continual.version)
+
+
+def recompute(capture: Reader, record: JobRecord, diagnostic: str | None, metric: str) -> Any:
+    study = Continual(capture.plan)
+
+    def scores(method: str) -> Any:
+        job = record.job.model_copy(update={"method": method})
+        if not capture.job(job.dataset, method, job.seed).results:
+            return {}
+        outputs = capture.outputs(job.dataset, method, job.seed)
+        return study.score(job, capture.inputs(job.dataset), outputs)
+
+    own = scores(record.job.method)
+    own = own["diagnostics"][diagnostic] if diagnostic else own
+    if metric != "intransigence":
+        return own[metric]
+    reference = reference_method(capture.plan)
+    return intransigence(own["task_matrix"], scores(reference).get("task_matrix") if reference else None)
+
+
+def stages_behind(metric: str, stages: Sequence[str]) -> Sequence[str]:
+    return stages[-1:] if metric in _FROM_THE_LAST_CHECKPOINT else stages
+
+
+def main_sources(capture: Reader, method: str) -> list[str]:
+    """The files that define the method and the metrics."""
+    kind = BUILT_IN.get(use_of(capture.plan.method(method)), (object,))[0]
+    modules = [*(base.__module__ for base in kind.__mro__), intransigence.__module__]
+    return [f"{module.replace('.', '/')}.py" for module in modules]

@@ -1,0 +1,107 @@
+"""Is every object that the capture reaches present, with its digest? Nothing is cached or taken on trust."""
+
+import hashlib
+import threading
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from ..protocol.capture import Capture
+from ..protocol.contents import Contents, Item, Problem
+from ..protocol.progress import Progress
+from ..protocol.records import MARKER_KEY, LockedFile
+from ..store.errors import Damaged
+from ..store.refs import PART_BYTES, ArrayRef, Blob, Ref
+from ..store.store import Store, is_clutter, stored_keys
+from ..store.threads import ByteBudget, map_in_threads
+from .findings import Lead
+
+
+@dataclass(frozen=True)
+class Integrity:
+    leads: list[Lead]
+    objects: int
+    size: int
+    strays: list[str]
+
+
+def check_bytes(
+    capture: Capture,
+    contents: Contents,
+    keys: Collection[str],
+    just_read: Collection[str],
+    progress: Progress,
+) -> Integrity:
+    """`just_read` holds the identities that this same audit has read, and so checked, already."""
+    store, problems = capture.store, list(contents.problems)
+    users: dict[str, list[Item]] = {}
+    refs: dict[str, Ref] = {}
+    reached = {MARKER_KEY}
+    for item in contents.items:
+        if item.slot:  # Reading the records checked them.
+            reached.update((item.slot, item.ref.key))
+            continue
+        try:
+            parts = store.objects_of(item.ref) if isinstance(item.ref, Blob) else [item.ref]
+        except Damaged as error:
+            problems.append(Problem(item.path, error, item.job))
+            continue
+        for part in parts:
+            identity = part.identity
+            refs[identity] = part
+            users.setdefault(identity, []).append(item)
+    unread = [ref for identity, ref in refs.items() if identity not in just_read]
+    for ref, damage in zip(unread, _inspect_all(store, unread, progress), strict=True):
+        problems += [Problem(item.path, error, item.job) for error in damage for item in users[ref.identity]]
+    reached.update(key for ref in refs.values() for key in stored_keys(ref))
+    reached.update(problem.error.key for problem in problems)
+    strays = sorted(key for key in keys if key not in reached and not is_clutter(key))
+    return Integrity(list(_leads(problems)), len(refs), sum(ref.size for ref in refs.values()), strays)
+
+
+def _inspect_all(store: Store, refs: list[Ref], progress: Progress) -> list[list[Damaged]]:
+    budget, counting = ByteBudget(), threading.Lock()
+    done, total = 0, sum(ref.size for ref in refs)
+
+    def inspect(ref: Ref) -> list[Damaged]:
+        nonlocal done
+        size = ref.size
+        with budget.holding(min(size, PART_BYTES) if isinstance(ref, ArrayRef) else size):
+            damage = store.inspect(ref)
+        with counting:
+            done += size
+            progress("Checking bytes", done, total)
+        return damage
+
+    return map_in_threads(inspect, refs, store.backend.readers)
+
+
+def _leads(problems: list[Problem]) -> Iterator[Lead]:
+    """One for each damaged key, however many paths share it."""
+    by_key: dict[str, list[Problem]] = {}
+    for problem in problems:
+        by_key.setdefault(problem.error.key, []).append(problem)
+    for key, (first, *others) in by_key.items():
+        also = f" (and {len(others)} more paths with this content)" if others else ""
+        message = str(first.error) if first.path == key else f"{first.path}{also}: {first.error}"
+        jobs = sorted({problem.job for problem in (first, *others) if problem.job is not None})
+        own_table = first.path.startswith("tables/") and not jobs
+        yield Lead("bytes", message, jobs, [f"{first.path[7:-5]}[*]"] if own_table else [])
+
+
+def check_sha256(store: Store, files: dict[str, LockedFile]) -> tuple[list[Lead], dict[str, int]]:
+    """Does the lock's SHA-256 listing describe the stored files? Also returns the size of each that was read."""
+    read: dict[str, int] = {}
+
+    def check(path: str) -> Lead | None:
+        file, digest = files[path], hashlib.sha256()
+        try:
+            for piece in store.stream(file.blob):
+                digest.update(piece)
+        except Damaged:
+            return None  # The check of bytes names it.
+        read[file.blob.identity] = file.blob.size
+        if digest.hexdigest() != file.sha256:
+            return Lead("lock", f"lock/{path} does not have the SHA-256 that the lock lists")
+        return None
+
+    return list(filter(None, map_in_threads(check, list(files), min(store.backend.readers, 32)))), read
