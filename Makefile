@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: demo test lint bench
+
+# A new folder each time, since a capture is never overwritten.
+demo: $(READY)
+	@mkdir -p captures && store=$$(mktemp -d captures/demo-XXXXXX) && set -x && \
+	$(BIN)/sealrun run $$store --protocol demo && \
+	$(BIN)/sealrun verify $$store && \
+	$(BIN)/sealrun table $$store
+
+test: $(READY)
+	$(BIN)/pytest -n 2 -q $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(READY): requirements-dev.txt pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	touch $@

@@ -1,0 +1,1 @@
+"""Thin commands over `sealrun.api`, their terminal output, and the HTML report."""

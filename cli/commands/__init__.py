@@ -1,0 +1,1 @@
+"""One file a command. Each imports its work only when run, which keeps `--help` quick."""
