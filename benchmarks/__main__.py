@@ -1,0 +1,27 @@
+"""Usage: make bench ARGS="[--data-root DIR] [--capture STANDARD] [SUITE ...]"."""
+
+import argparse
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from sealrun.protocol.environment import hardware
+
+from .timing import Setting
+
+SUITES = ("running", "checking", "standard", "scaling", "readers", "remote", "forgeries", "crashes")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(SUITES)}")
+parser.add_argument("--data-root", type=Path, help="MNIST and Fashion-MNIST; default: download them")
+parser.add_argument("--capture", type=Path, help="where to keep the standard capture that `standard` makes")
+arguments = parser.parse_args()
+if unknown := set(arguments.suites) - set(SUITES):
+    parser.error(f"unknown suite: {', '.join(unknown)}")
+
+print(f"{hardware().cpu}, {hardware().cores} cores, {hardware().system}\n\n| work | measured | target |\n|---|---|---|")
+for suite in arguments.suites or SUITES:
+    with tempfile.TemporaryDirectory(prefix="sealrun-bench-") as scratch:
+        setting = Setting(Path(scratch), arguments.data_root, arguments.capture)
+        for cells in import_module(f".{suite}", __package__).measure(setting):
+            print(f"| {' | '.join(cells)} |", flush=True)

@@ -1,0 +1,73 @@
+"""Importing and checking a folder, against restic, DVC and BagIt. The page cache is warm for all."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+from blake3 import blake3
+
+from sealrun import api
+
+from .timing import PEERS, ratio, seconds, side_by_side, timed
+from .trees import clear, make_tree, time_check, time_import
+
+QUIET = {"RESTIC_PASSWORD": "benchmark", "DVC_NO_ANALYTICS": "1"}
+
+
+def measure(setting):
+    yield from against_peers(setting.scratch / "usual", "6,000 files, 1 GB", 6000, 10**9, ("2×", "4×"))
+    yield from against_peers(setting.scratch / "tiny", "20,000 files, 10 MB", 20_000, 10**7, ("", ""))
+
+
+def against_peers(scratch, size, files, total_bytes, targets):
+    tree, store, repository = (
+        make_tree(scratch / "dvc" / "tree", files, total_bytes),
+        scratch / "store",
+        scratch / "restic",
+    )
+    restic = ["restic", "--repo", repository, "--no-cache"]
+
+    def restic_backup():
+        clear(repository)
+        timed(*restic, "init", **QUIET)
+        return timed(*restic, "backup", tree, **QUIET)
+
+    def dvc_add():
+        (tree.parent / "tree.dvc").unlink(missing_ok=True)
+        clear(tree.parent / ".dvc", scratch / "dvc-state")
+        options = {"cwd": tree.parent, "DVC_SITE_CACHE_DIR": str(scratch / "dvc-state"), **QUIET}
+        timed(PEERS / "dvc", "init", "--no-scm", **options)
+        timed(PEERS / "dvc", "config", "core.check_update", "false", **options)
+        return timed(PEERS / "dvc", "add", "tree", **options)
+
+    wrote = side_by_side(
+        {"ours": lambda: time_import(tree, store), "`restic backup`": restic_backup, "`dvc add`": dvc_add}
+    )
+    for peer in list(wrote)[1:]:
+        yield f"`import`, {size}, against {peer}", ratio(wrote["ours"].wall, wrote[peer].wall), targets[0]
+    clear(store)
+    imported = seconds(lambda: api.import_folder(tree, store), rounds=1)
+
+    bag = shutil.copytree(tree, scratch / "bag")
+    timed(PEERS / "bagit.py", "--quiet", "--sha256", bag)
+    clear()
+    checked = side_by_side(
+        {
+            "ours": lambda: time_check(store),
+            "`bagit --validate`": lambda: timed(PEERS / "bagit.py", "--quiet", "--validate", "--processes", 2, bag),
+            "`restic check --read-data`": lambda: timed(*restic, "check", "--read-data", **QUIET),
+        },
+        rounds=5,
+    )
+    for peer, target in zip(list(checked)[1:], targets, strict=True):
+        yield f"`verify --bytes-only`, {size}, against {peer}", ratio(checked["ours"].wall, checked[peer].wall), target
+    yield f"The API, {size}", f"import {imported:.2f} s; verify {seconds(lambda: api.verify(store, 'bytes')):.2f} s", ""
+    paths = sorted(tree.rglob("*.bin"))
+    contents = [path.read_bytes() for path in paths]
+    hashing, reading = on_two_threads(blake3, contents), on_two_threads(lambda path: blake3(path.read_bytes()), paths)
+    yield f"Bare BLAKE3 on two threads, {size}", f"{hashing:.2f} s from memory; {reading:.2f} s from the files", ""
+    clear(scratch)
+
+
+def on_two_threads(work, items):
+    with ThreadPoolExecutor(2) as threads:
+        return seconds(lambda: list(threads.map(lambda half: [work(item) for item in half], (items[::2], items[1::2]))))

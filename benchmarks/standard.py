@@ -1,0 +1,43 @@
+"""The whole standard capture: its run, its size, and every reviewer's command on it."""
+
+from sealrun import api
+
+from .timing import SEALRUN, seconds, side_by_side, timed
+
+
+def measure(setting):
+    store, fresh = setting.capture or setting.scratch / "capture", setting.scratch / "fresh"
+    ran = timed(SEALRUN, "run", store, *setting.data_options, "--workers", 2)
+    with api.open_capture(store) as capture:
+        peak = max(row["peak_rss_bytes"] for row in capture.table("cost").records())
+        probe = capture.measurements().probe_rss_bytes
+    yield "The standard run, two workers", f"{ran.wall:.0f} s, {ran.cpu:.0f} CPU-s", ""
+    yield "Peak RSS of a job", f"**{peak >> 20} MiB** (the probe: {probe >> 20})", "500 MiB"
+    yield "The capture on disk", f"**{sum(p.stat().st_blocks for p in store.rglob('*')) * 512 / 1e9:.2f} GB**", "3 GB"
+    timed(SEALRUN, "analyze", store, "nll-brier")
+    for options, target in ((["--bytes-only"], ""), ([], "1/15; 1 GiB"), (["--full"], "1/4; 1 GiB")):
+        checked = timed(SEALRUN, "verify", store, *options)
+        measured = f"{checked.wall:.1f} s, **1/{ran.wall / checked.wall:.1f}** of the run; {checked.rss_mib:.0f} MiB"
+        yield f"`{' '.join(['verify', *options])}`", measured, target
+    page = timed(SEALRUN, "report", store, setting.scratch / "report.html")
+    yield (
+        "`report`",
+        f"**{page.wall:.1f} s, {(setting.scratch / 'report.html').stat().st_size / 1e6:.1f} MB**",
+        "15 s, 5 MB",
+    )
+
+    # It exits 0 only if every job is identical.
+    again = timed(SEALRUN, "reproduce", store, fresh, "--workers", 1)
+    yield (
+        "`reproduce`, one worker",
+        f"{again.wall:.0f} s; {again.output.strip().splitlines()[-1].split(None, 1)[1]}",
+        "",
+    )
+    yield "Two workers against one", f"**{again.wall / ran.wall:.2f}×**", "1.9×"
+    cell = ["mnist", "er", "forgetting"]
+    for function, arguments in ((api.diff, [fresh]), (api.table, []), (api.status, []), (api.explain, cell)):
+        name = function.__name__
+        (command,) = side_by_side({name: lambda n=name, a=arguments: timed(SEALRUN, n, store, *a)}, rounds=5).values()
+        call = seconds(lambda f=function, a=arguments: f(store, *a))
+        yield f"`{name}`", f"**{command.wall:.2f} s**; API {call:.2f} s", "1 s"
+    yield "`--help`", f"**{side_by_side({'help': lambda: timed(SEALRUN, '--help')}, 5)['help'].wall:.2f} s**", "0.3 s"
