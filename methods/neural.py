@@ -81,6 +81,7 @@ class Sgd(Method):
         cost = Counter(fitting_examples=len(examples))
         for _ in range(self.epochs):
             order = shuffles.permutation(len(examples))
+            admissions = reservoir.schedule(order, self.batch_size) if reservoir else iter(())
             for first in range(0, len(order), self.batch_size):
                 rows = current = order[first : first + self.batch_size]
                 draws, stored_logits = [], []
@@ -96,7 +97,7 @@ class Sgd(Method):
                 inputs = rescale(pool.images.take(rows, axis=0), pool.scale)
                 logits = network.step(inputs, partial(self.loss_gradient, step=step), self.learning_rate)
                 if reservoir:
-                    reservoir.offer(current, logits)
+                    reservoir.offer(current, logits, next(admissions))
                 cost["optimizer_steps"] += 1
                 cost["one_image_batches"] += len(current) == 1
                 cost["presentations"] += len(rows)

@@ -13,6 +13,7 @@ from .method import Layout, Method, MethodError, State, Transition, Update, chan
 LOGIT_SCALE = -4.0
 # Unit vectors lie at most 2 apart.
 FARTHEST = 4.0
+_SEEDING_POINTS = 1024
 _SEEDING_POINTS_PER_CENTRE = 8
 
 
@@ -63,7 +64,7 @@ class PrototypeSettings(Method):
     prototypes: PositiveInt = 128
     kmeans_batch_size: PositiveInt = 1024
     kmeans_steps: PositiveInt = 24
-    """Rounded to whole passes over the class. The default keeps inertia within 1% of scikit-learn's."""
+    """Rounded to whole passes over the class, at least two. The default keeps inertia within 1% of scikit-learn's."""
 
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.cluster",)
 
@@ -82,7 +83,7 @@ class PrototypeSettings(Method):
                     n_init=1,  # pyright: ignore
                     init_size=self.prototypes,
                     batch_size=batch_size,
-                    max_iter=max(round(self.kmeans_steps * batch_size / len(points)), 1),
+                    max_iter=max(round(self.kmeans_steps * batch_size / len(points)), 2),
                     max_no_improvement=None,  # pyright: ignore
                     compute_labels=False,
                     random_state=seed,
@@ -105,7 +106,8 @@ class PrototypeSettings(Method):
 
 def _seed_centres(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Greedy k-means++ on a sample. One Gram matrix replaces scikit-learn's pass for each centre."""
-    sample = points[rng.choice(len(points), min(_SEEDING_POINTS_PER_CENTRE * count, len(points)), replace=False)]
+    size = min(max(_SEEDING_POINTS, _SEEDING_POINTS_PER_CENTRE * count), len(points))
+    sample = points[rng.choice(len(points), size, replace=False)]
     gaps = sample @ sample.T
     lengths = gaps.diagonal().copy()
     gaps *= -2

@@ -1,5 +1,7 @@
 """Algorithm R over presentation events, in slots that are allocated in full from the start."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from .data import Arrival, Examples, Problem
@@ -47,16 +49,24 @@ class Reservoir:
         filled = min(self.offered, len(self.rows))
         return self._draws.choice(filled, min(count, filled), replace=False, shuffle=False)
 
-    def offer(self, rows: np.ndarray, logits: np.ndarray) -> None:
-        events = np.arange(self.offered, self.offered + len(rows))
+    def schedule(self, rows: np.ndarray, batch_size: int) -> Iterator[np.ndarray]:
+        """Decide a whole epoch's admissions at once. Gives, for each batch, the slots and who gets them."""
+        capacity, events = len(self.rows), self.offered + np.arange(len(rows))
+        slots = np.where(events < capacity, events, self._admissions.integers(events + 1))
+        admitted = np.flatnonzero(slots < capacity)[::-1]
+        # When two events of a batch pick one slot, the later one stays.
+        keys, latest = np.unique(admitted // batch_size * capacity + slots[admitted], return_index=True)
+        pairs = np.stack([keys % capacity, admitted[latest] % batch_size])
+        return iter(
+            np.split(pairs, np.searchsorted(keys, capacity * np.arange(1, -(-len(rows) // batch_size))), axis=1)
+        )
+
+    def offer(self, rows: np.ndarray, logits: np.ndarray, admissions: np.ndarray) -> None:
+        slots, winners = admissions
         self.offered += len(rows)
-        slots = np.where(events < len(self.rows), events, self._admissions.integers(events + 1))
-        admitted = np.flatnonzero(slots < len(self.rows))[::-1]
-        # When two events pick one slot, the later one stays.
-        slots, latest = np.unique(slots[admitted], return_index=True)
-        self.rows[slots] = rows[admitted[latest]]
+        self.rows[slots] = rows[winners]
         if self.logits is not None:
-            self.logits[slots] = logits[admitted[latest]]
+            self.logits[slots] = logits[winners]
 
     def arrays(self) -> dict[str, np.ndarray]:
         kept = self.pool.take(self.rows)

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -157,6 +158,11 @@ def _extend_choices(base: list[Choice], tables: dict[str, dict[str, Any]], chose
         elif key:
             raise BadSetting('use must be text, such as "er" or "mine.py:Mine".', [name, key])
     names = list(known) if chosen is None else [find_name(name, known) or name for name in chosen]
+    # A table that nothing uses may be a spare. Beside a like name that has none, it is a slip.
+    bare = [name for name in names if not find_name(name, tables)]
+    for name in (name for name in tables if not find_name(name, [*names, *(choice.name for choice in base)])):
+        if "use" not in known[name] and (meant := get_close_matches(name, bare, n=1, cutoff=0.75)):
+            raise BadSetting(f"The table for {name!r} is not used. Did you mean {meant[0]!r}?", [name])
     return [Choice(name=name, settings=known.get(name, {})) for name in names]
 
 

@@ -29,6 +29,8 @@ from .workspace import input_file, lock_in
 
 # Libraries that start no threads when imported, and are slow enough to be worth loading before a fork.
 _PRELOADABLE = ("numpy", "scipy", "sklearn", "torch", "pandas", "obstore")
+# What Python's own start-up loaded, such as a site's `sitecustomize`, is part of the environment.
+_LOADED_AT_START = frozenset(sys.modules)
 
 for _model in (Lock, Results):  # Once in the worker, instead of in each job.
     _model.model_rebuild()
@@ -131,7 +133,7 @@ def refuse_unlocked_modules(workspace: Path) -> None:
         file = getattr(module, "__dict__", {}).get("__file__")
         if not isinstance(file, str) or file.startswith(str(workspace)):
             continue
-        if name.startswith("sealrun.") or (not file.startswith(libraries) and _is_real_module(name, Path(file))):
+        if name.startswith("sealrun.") or (not file.startswith(libraries) and _is_users_module(name, Path(file))):
             raise Refused(f"The module {name} was imported from a file that is not locked. Add it to `sources`.")
 
 
@@ -139,9 +141,11 @@ def _holds_packages(path: str, known: list[str]) -> bool:
     return not path.startswith(tuple(known)) and any(Path(path).glob("*.dist-info"))
 
 
-def _is_real_module(name: str, file: Path) -> bool:
+def _is_users_module(name: str, file: Path) -> bool:
     # torch makes up file names for some modules, and writes one to a temporary folder.
-    return file.is_absolute() and file.exists() and not name.startswith("_remote_module_")
+    return (
+        name not in _LOADED_AT_START and file.is_absolute() and file.exists() and not name.startswith("_remote_module_")
+    )
 
 
 def _worth_preloading() -> list[str]:

@@ -1,6 +1,5 @@
 """A store in a folder. Content is synced under a temporary name, then linked into place."""
 # Plain strings and os calls, since pathlib would double the cost of a small object.
-# ruff: noqa: PTH
 
 import errno
 import os

@@ -104,3 +104,21 @@ def flip_byte(file, at=None):
 
 def results_digests(status):
     return {(job.dataset, job.method, job.seed): job.results_digest for job in status.jobs}
+
+
+def troubled_protocol(folder, *troubles, top=""):
+    """`sgd`, and a method named after each trouble."""
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(Path(__file__).with_name("troublemaker.py"), folder)
+    tables = "".join(f'[method."{t}"]\nuse = "troublemaker.py:Troublemaker"\ntrouble = "{t}"\n' for t in troubles)
+    return small_protocol(folder, f"methods = {json.dumps(['sgd', *troubles])}\n{top}", tables)
+
+
+def assert_refused(result, *causes):
+    """Exit 2, in one or two lines that name the cause."""
+    assert (result.code, result.out) == (2, "")
+    lines = [line for line in result.err.splitlines() if line.startswith("sealrun: ")]
+    assert len(lines) == 1
+    assert result.err[result.err.index(lines[0]) :].count("\n") <= 2
+    for cause in causes:
+        assert cause in result.err

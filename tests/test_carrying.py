@@ -1,0 +1,130 @@
+"""`copy`, zips as other tools make them, and `import`."""
+
+import os
+import random
+import shutil
+import unicodedata
+import zipfile
+
+import pytest
+from support import assert_refused, flip_byte, sealrun, snapshot
+
+from sealrun.api import copy, diff, get, import_folder, status, verify
+from sealrun.store import limits
+
+
+def test_folder_to_zip_to_folder_changes_no_byte(tiny, tmp_path):
+    assert copy(tiny, tmp_path / "c.zip") == copy(tmp_path / "c.zip", tmp_path / "back") == status(tiny).capture_id
+    assert snapshot(tmp_path / "back") == snapshot(tiny)
+    for taken in ("c.zip", "back"):
+        assert_refused(sealrun("copy", tiny, tmp_path / taken), "already")
+    assert_refused(sealrun("analyze", tmp_path / "c.zip", "nll-brier"), "is a zip")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["back", "c.zip"]
+
+
+@pytest.mark.parametrize("root", ["", "my capture/", "Downloads\\capture\\", "./"])
+def test_every_reading_command_takes_a_zip_with_clutter(tiny, tmp_path, root):
+    zipped = tmp_path / "capture.ZIP"
+    with zipfile.ZipFile(zipped, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.mkdir(f"{root}objects".replace("\\", "/"))
+        for name, data in snapshot(tiny).items():
+            archive.writestr(root + (name.replace("/", "\\") if "\\" in root else name), data)
+        for clutter in (
+            f"__MACOSX/{root}._lock.json",
+            f"{root}.DS_Store",
+            f"{root}attempts/Thumbs.db",
+            f"{root}desktop.ini",
+        ):
+            archive.writestr(clutter, "clutter")
+    verdict = verify(zipped, "bytes" if root else "full")
+    assert (verdict.exit_code, verdict.notes) == (0, [])
+    commands = (
+        ["status"],
+        ["ls"],
+        ["table"],
+        ["diff", tiny],
+        ["explain", "digits", "er", "ece"],
+        ["get", "lock", tmp_path / "l"],
+    )
+    assert [sealrun(command, zipped, *rest).code for command, *rest in commands] == [0] * 6
+
+
+def test_a_cut_or_changed_zip_is_named(tiny, tmp_path):
+    copy(tiny, tmp_path / "c.zip")
+    flip_byte(tmp_path / "c.zip", (tmp_path / "c.zip").read_bytes().index(b'"kind":"results"'))
+    assert "changed or cut inside the zip" in verify(tmp_path / "c.zip", "bytes").findings[0].message
+    os.truncate(tmp_path / "c.zip", 100_000)
+    assert_refused(sealrun("verify", tmp_path / "c.zip"), "cut short")
+
+
+def test_an_interrupted_copy_never_looks_complete_and_resumes(tiny, tmp_path):
+    def stop(activity, done, total):
+        if done > total / 2:
+            raise KeyboardInterrupt
+
+    for name in ("c.zip", "folder"):
+        with pytest.raises(KeyboardInterrupt):
+            copy(tiny, tmp_path / name, progress=stop)
+    assert [path.name for path in tmp_path.iterdir()] == ["folder"]
+    assert verify(tmp_path / "folder").summary == "NOT VERIFIED: unfinished"
+    copy(tiny, tmp_path / "folder")
+    assert snapshot(tmp_path / "folder") == snapshot(tiny)
+
+
+def test_damage_is_not_copied(tiny, copy_of, tmp_path):
+    capture = copy_of(tiny)
+    flip_byte(next(capture.glob("arrays/*/*/c.0")))
+    assert sealrun("copy", capture, tmp_path / "new").code == 1
+    assert not (tmp_path / "new" / "seal.json").exists()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    names = [
+        "lock.json",
+        "a/b/c.txt",
+        "a/twin.txt",
+        "café.txt",
+        unicodedata.normalize("NFD", "a/naïve"),
+        "sp ace\\:*",
+        ".hidden",
+    ]
+    for name in names:
+        (tmp_path / "files" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "files" / name).write_text("same\n" if "txt" in name else name)
+    (tmp_path / "files" / "nothing").touch()
+    (tmp_path / "files" / "empty" / "folder").mkdir(parents=True)
+    return tmp_path / "files"
+
+
+def test_an_imported_folder_comes_back_byte_for_byte_through_a_zip(folder, tmp_path):
+    (folder / "large").write_bytes(random.Random(0).randbytes(limits.OBJECT_BYTES + 12345))
+    assert sealrun("import", folder, tmp_path / "store").code == 0
+    assert (verify(tmp_path / "store").exit_code, verify(tmp_path / "store").notes) == (0, [])
+    copy(tmp_path / "store", tmp_path / "store.zip")
+    get(tmp_path / "store.zip", ".", tmp_path / "back")
+    assert snapshot(tmp_path / "back") == snapshot(folder)
+    assert (tmp_path / "back" / "empty" / "folder").is_dir()
+    flip_byte(max((tmp_path / "store").glob("objects/*/*"), key=lambda file: file.stat().st_size))
+    assert verify(tmp_path / "store", "bytes").findings[0].message.startswith("large: ")
+
+
+def test_imports_are_compared_by_name_and_content(folder, tmp_path):
+    first = import_folder(folder, tmp_path / "a")
+    assert import_folder(shutil.copytree(folder, tmp_path / "moved"), tmp_path / "b").capture_id == first.capture_id
+    (folder / "a/b/c.txt").write_text("other\n")
+    (folder / "nothing").unlink()
+    import_folder(folder, tmp_path / "c")
+    changed, removed = diff(tmp_path / "a", tmp_path / "c").files
+    assert (changed.path, "+other" in changed.unified, removed.change) == ("a/b/c.txt", True, "removed")
+
+
+@pytest.mark.parametrize("name", [unicodedata.normalize("NFD", "café.txt"), "A", "link"])
+def test_what_could_not_be_given_back_everywhere_is_refused_by_name(folder, tmp_path, name):
+    (folder / name).symlink_to(tmp_path) if name == "link" else (folder / name).touch()
+    assert_refused(sealrun("import", folder, tmp_path / "store"), ascii(name).strip("'"))
+    assert not (tmp_path / "store").exists()
+
+
+def test_a_store_inside_the_folder_is_refused(folder):
+    assert_refused(sealrun("import", folder, folder / "store"), "inside")
