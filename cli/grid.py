@@ -47,10 +47,20 @@ def show(cell: Cell, column: Column) -> str:
     return f"{cell:.4g}"
 
 
+def _margins(table: Table) -> dict[str | None, int]:
+    return {c.margin_of: at for at, c in enumerate(table.columns) if c.margin_of in table.names and at >= table.keys}
+
+
+def shown_columns(table: Table) -> list[int]:
+    """The position in the table of each of its grid's columns."""
+    margins = set(_margins(table).values())
+    return [at for at in range(len(table.columns)) if at not in margins]
+
+
 def grid_of(table: Table) -> Grid:
     """Rates become percentages, and a margin joins its mean as `mean ± margin`."""
-    margins = {c.margin_of: at for at, c in enumerate(table.columns) if c.margin_of in table.names and at >= table.keys}
-    shown = [(at, column) for at, column in enumerate(table.columns) if at not in margins.values()]
+    margins = _margins(table)
+    shown = [(at, table.columns[at]) for at in shown_columns(table)]
 
     def text(cells: list[Cell], at: int, column: Column) -> str:
         margin = cells[margins[column.name]] if column.name in margins else None

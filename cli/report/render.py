@@ -1,0 +1,85 @@
+"""Filling in the page's template."""
+
+import base64
+import hashlib
+import json
+from importlib import metadata, resources
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from ...protocol.plan_changes import abridged
+from ...protocol.privacy import scrub
+from ...verify.findings import Verdict, counted
+from ..terminal import human_size, inert
+from .commands import checks, command
+from .evidence import Evidence
+from .gallery import Gallery
+from .styles import styles_of
+from .svg import inline_svg
+from .table_views import MOST_ROWS, Sources, headline_views, view_of
+
+_MEDIA_TYPES = {"svg": "image/svg+xml", "pdf": "application/pdf"}
+_LEVELS = {"bytes": "bytes only", "default": "default", "full": "full"}
+
+
+def render(evidence: Evidence, gallery: Gallery, verdict: Verdict) -> str:
+    style, script, template = (
+        resources.files(__package__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("css", "js", "html")
+    )
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_inert
+    )
+    environment.filters.update(
+        svg=inline_svg,
+        data_url=_data_url,
+        abridged=abridged,
+        counted=counted,
+        size=human_size,
+        settings=lambda settings: json.dumps(settings, ensure_ascii=False)[1:-1],
+        # The audit's messages may name places on this machine, which no capture does.
+        private=lambda text: scrub(text.replace(evidence.capture.location, evidence.name)),
+    )
+    sources, plan = Sources(evidence), evidence.plan
+    styles = styles_of(method.name for method in plan.methods) if plan and evidence.is_benchmark else {}
+    return environment.from_string(template).render(
+        policy=f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'; img-src data:; "
+        "base-uri 'none'; form-action 'none'",
+        style=Markup(style),
+        script=Markup(script),
+        version=metadata.version("sealrun"),
+        evidence=evidence,
+        plan=plan,
+        verdict=verdict,
+        tone="bad" if verdict.findings else "good" if verdict.summary == "verified" else "partial",
+        level=_LEVELS[verdict.level],
+        gallery=gallery,
+        headline=headline_views(evidence, sources),
+        tables=[view_of(evidence, name, t) for name, t in evidence.tables.items() if name != evidence.headline],
+        analyses=[(a, [view_of(evidence, *named) for named in a.tables.items()]) for a in evidence.analyses],
+        sources={"cells": sources.cells, "jobs": sources.jobs, "get": command("get", evidence, "ADDRESS", "OUT")},
+        icons={name: inline_svg(own.icon()) for name, own in styles.items()},
+        assumptions=_assumptions(evidence),
+        checks=list(checks(evidence)),
+        most=MOST_ROWS,
+    )
+
+
+def _assumptions(evidence: Evidence) -> list[str]:
+    """The ledger's stored notes on what every certificate assumes, and on what its observed rate is."""
+    notes = evidence.tables["ledger"].notes if "ledger" in evidence.tables else []
+    return [note for note in notes if note.startswith(("Assume ", "Observed "))]
+
+
+def _inert(value: Any) -> Any:
+    """Escaping leaves control characters, and those can reverse or hide the text around them."""
+    return inert(value) if type(value) is str else value
+
+
+def _hash(text: str) -> str:
+    return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
+
+
+def _data_url(data: bytes, extension: str) -> Markup:
+    return Markup(f"data:{_MEDIA_TYPES[extension]};base64,{base64.b64encode(data).decode()}")
