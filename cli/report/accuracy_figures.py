@@ -1,5 +1,6 @@
 """Figures of what was learned and forgotten."""
 
+import math
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -11,21 +12,24 @@ from .plot import SMALL, WIDE, Axis, Plot
 from .styles import Style, swatch
 
 _PAIRED_METRIC = "final_micro"
+_LEAD, _UNCROWDED = 0.1, 5
 _SHARE = "#c9ced6"
 
 
 def curves(benchmark: Benchmark) -> Iterator[Figure]:
     rows = benchmark.grouped("curve", "dataset", "method")
-    # Thirteen lines in one panel hide each other.
-    families: dict[bool, list[str]] = {}
-    for method, facts in benchmark.facts.items():
-        families.setdefault(bool(facts.certificate), []).append(method)
     panels: list[Drawing] = []
     for dataset in benchmark.datasets:
-        for certified, methods in families.items():
-            if lines := [(benchmark.styles[m], rows[dataset, m]) for m in methods if (dataset, m) in rows]:
-                which = f": {'with' if certified else 'without'} certificates" * (len(families) > 1)
-                panels.append(_curve_panel(dataset + which, lines))
+        lines = [(style, rows[dataset, m]) for m, style in benchmark.styles.items() if (dataset, m) in rows]
+        # On one scale the leaders would hide each other.
+        floor = max((own[-1]["mean"] for _, own in lines), default=0) - _LEAD
+        leaders = [line for line in lines if line[1][-1]["mean"] >= floor]
+        if len(lines) > _UNCROWDED and len(leaders) < len(lines):
+            title = f"{dataset}: within {100 * _LEAD:.0f} points of the best, enlarged"
+            panels.append(_curve_panel(title, leaders, enlarged=True))
+            panels.append(_curve_panel(f"{dataset}: the others", [line for line in lines if line not in leaders]))
+        elif lines:
+            panels.append(_curve_panel(dataset, lines))
     drawn = {method for _, method in rows}
     yield Figure(
         "accuracy",
@@ -36,13 +40,18 @@ def curves(benchmark: Benchmark) -> Iterator[Figure]:
     )
 
 
-def _curve_panel(title: str, lines: list[tuple[Style, list[Record]]]) -> Plot:
-    last = max(row["checkpoint"] for _, rows in lines for row in rows)
-    plot = Plot(title, Axis.counting("Arrivals learned", 1, last, 0.15), Axis.percent("Accuracy on seen classes (%)"))
+def _curve_panel(title: str, lines: list[tuple[Style, list[Record]]], enlarged: bool = False) -> Plot:
+    every = [row for _, rows in lines for row in rows]
+    accuracy = Axis.percent("Accuracy on seen classes (%)")
+    if enlarged:
+        lowest = min(row["mean"] if row["low"] is None else row["low"] for row in every)
+        start = min(max(5 * math.floor(20 * lowest), 0), 90)
+        accuracy = Axis.percent(accuracy.label, 5 if start >= 65 else 10, start)
+    plot = Plot(title, Axis.counting("Arrivals learned", 1, max(row["checkpoint"] for row in every), 0.15), accuracy)
     for style, rows in lines:
         banded = [row for row in rows if row["low"] is not None]
         upper, lower = ([plot.at(row["checkpoint"], row[edge]) for row in banded] for edge in ("high", "low"))
-        plot.polygon([*upper, *reversed(lower)], style.colour, opacity=0.13)
+        plot.polygon([*upper, *reversed(lower)], style.colour, opacity=0.1)
     for style, rows in lines:
         style.trace(plot, [plot.at(row["checkpoint"], row["mean"]) for row in rows if row["mean"] is not None])
     return plot
@@ -76,10 +85,11 @@ def _difference_panel(benchmark: Benchmark, title: str, rows: dict[str, Record])
     low, high = min(0, *(span[0] for span in spans)), max(0, *(span[2] for span in spans))
     axis = Axis.covering("Final accuracy difference (percentage points)", low - 1e-9, high)
     short = any(row["n"] != benchmark.seeds for row in rows.values())
-    plot = Plot.of_rows(title, axis, list(rows), benchmark.styles, 84 if short else 62)
+    plot = Plot.of_rows(title, axis, list(rows), {}, 84 if short else 62)
     plot.vertical(0)
     for at, ((method, row), (low, mean, high)) in enumerate(zip(rows.items(), spans, strict=True)):
         style = benchmark.styles[method]
+        plot.line([plot.at(axis.low, at), plot.at(axis.high, at)], RULE, 0.3)
         plot.line([plot.at(low, at), plot.at(high, at)], style.colour, 1.3)
         x, y = plot.at(mean, at)
         style.mark(plot, x, y)

@@ -31,7 +31,7 @@ def certificates(benchmark: Benchmark) -> Iterator[Figure]:
         yield Figure(
             f"certificates-{method}",
             f"Certificates of {method}",
-            f"{facts.certificate.claim} Attempts are summed over seeds, with their total above each bar. "
+            f"{facts.certificate.claim} Attempts are summed over seeds, and above each bar is how many were accepted. "
             "Each marker is one issued certificate: one class, stage and seed.",
             panels,
             [*(swatch(_MEANINGS.get(name, name), fill) for name, (fill, _) in _OUTCOMES.items()), style.key(method)],
@@ -41,7 +41,7 @@ def certificates(benchmark: Benchmark) -> Iterator[Figure]:
 def _attempts(dataset: str, axis: Axis, stages: dict[int, list[Record]]) -> Drawing:
     most = max(map(len, stages.values()))
     plot = Plot(f"{dataset}: attempts", axis, Axis.covering("Attempts (count)", 0, 1.1 * most, whole=True), _SIZE)
-    roomy = len(stages) <= 15
+    roomy = len(stages) <= 6
     for stage, entries in stages.items():
         counts, start = Counter(entry["outcome"] for entry in entries), 0
         for outcome, (fill, ink) in _OUTCOMES.items():
@@ -52,7 +52,7 @@ def _attempts(dataset: str, axis: Axis, stages: dict[int, list[Record]]) -> Draw
                 start += count
         if roomy:
             x, y = plot.at(stage, start)
-            plot.text(x, y - 5, str(start), "middle", size=7, colour=MUTED)
+            plot.text(x, y - 5, f"{counts['accepted']} of {start}", "middle", size=7)
     return plot
 
 

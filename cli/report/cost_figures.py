@@ -41,7 +41,8 @@ def payload(benchmark: Benchmark) -> Iterator[Figure]:
         "payload",
         "Persistent state against the budget",
         f"Each method's largest checkpoint over all seeds, by component. The dashed line is the budget, "
-        f"{budget:,} bytes. A bar that ends in an arrow is cut short.",
+        f"{budget:,} bytes. A bar that ends in an arrow is cut short."
+        + "".join(f" {m} is exempt." for m, facts in benchmark.facts.items() if facts.budget_exemption),
         panels,
         [
             *(swatch(name.removeprefix("in_"), colour) for name, colour in colours.items()),

@@ -17,17 +17,16 @@ def _families() -> list[str]:
 
 
 @cache
-def properties(size: float, ascii_only: bool = True, family: str | None = None) -> FontProperties:
+def properties(family: str | None = None) -> FontProperties:
     """Spelt out in full, so that a user's matplotlibrc changes nothing."""
-    families = [family] if family else [FAMILY] if ascii_only else _families()
-    return FontProperties(families, "normal", "normal", "normal", "normal", size)
+    return FontProperties([family] if family else _families(), "normal", "normal", "normal", "normal", 10)
 
 
 @lru_cache(4096)
 def _advance(character: str) -> float | None:
     """In ems. None if no font has the character."""
     for family in _families():
-        font: FT2Font = get_font(findfont(properties(10, family=family)))
+        font: FT2Font = get_font(findfont(properties(family)))
         if font.get_char_index(ord(character)):
             font.set_size(100, 72)
             return font.load_char(ord(character)).linearHoriAdvance / 65536 / 100

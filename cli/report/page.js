@@ -21,11 +21,11 @@ function sortBy(header) {
   const body = header.closest("table").tBodies[0];
   const keyed = [...body.rows].map((row) => {
     const cell = row.cells[header.cellIndex];
-    return { row, key: numeric ? cell.dataset.order : cell.textContent };
+    return { row, key: numeric ? parseFloat(cell.dataset.order ?? cell.textContent) : cell.textContent };
   });
   keyed.sort((a, b) => {
     // An undefined value goes last either way.
-    if (!a.key || !b.key) return !a.key - !b.key;
+    if (Number.isNaN(a.key) || Number.isNaN(b.key)) return Number.isNaN(a.key) - Number.isNaN(b.key);
     return (numeric ? a.key - b.key : collator.compare(a.key, b.key)) * (descending ? -1 : 1);
   });
   body.append(...keyed.map(({ row }) => row));

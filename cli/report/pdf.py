@@ -1,17 +1,22 @@
-"""A drawing as PDF, with its font embedded as TrueType: many publishers refuse Type 3."""
+"""A drawing as PDF, with its letters as outlines.
+
+Many publishers refuse Type 3 fonts, and cutting a TrueType font down for each file takes ten times as long.
+"""
 
 import io
+from collections.abc import Iterator
+from functools import lru_cache
 
-import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.path import Path
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
-from .drawing import Drawing, Shape, Text
+from .drawing import Drawing, Point, Shape, Text
 from .fonts import printable, properties, text_width
 
 _SHIFT = {"start": 0.0, "middle": 0.5, "end": 1.0}
@@ -19,27 +24,33 @@ _SHIFT = {"start": 0.0, "middle": 0.5, "end": 1.0}
 
 def pdf_file(drawing: Drawing) -> bytes:
     data = io.BytesIO()
-    with matplotlib.rc_context({"pdf.fonttype": 42, "pdf.use14corefonts": False}):
-        figure = Figure((drawing.width / 72, drawing.height / 72), frameon=False, layout="none")
-        figure.add_artist(_Painter(drawing))
-        FigureCanvasPdf(figure).print_pdf(data, metadata={"Title": drawing.label, "CreationDate": None})
+    figure = Figure((drawing.width / 72, drawing.height / 72), frameon=False, layout="none")
+    figure.add_artist(_Painter(drawing))
+    FigureCanvasPdf(figure).print_pdf(data, metadata={"Title": drawing.label, "CreationDate": None})
     return data.getvalue()
 
 
 class _Painter(Artist):
-    """It speaks to the renderer directly, so no text is ever parsed as mathtext or TeX."""
-
     def __init__(self, drawing: Drawing) -> None:
         super().__init__()
         self._drawing = drawing
         self._flip = Affine2D().scale(1, -1).translate(0, drawing.height)
 
     def draw(self, renderer: RendererBase) -> None:
+        # As a marker, a letter's outline is stored once however often it occurs.
+        letters: dict[tuple[str, float, str, bool], list[Point]] = {}
         for item in self._drawing.items:
-            if isinstance(item, Text):
-                self._text(renderer, item)
-            else:
+            if isinstance(item, Shape):
                 self._shape(renderer, item)
+                continue
+            for letter, place in _letters(item):
+                letters.setdefault((letter, item.size, item.colour, item.upright), []).append(place)
+        pen = renderer.new_gc()
+        pen.set_linewidth(0)
+        for (letter, size, colour, upright), places in letters.items():
+            turn = Affine2D().scale(size / text_to_path.FONT_SCALE).rotate_deg(90 * upright)
+            if outline := _outline(letter):
+                renderer.draw_markers(pen, outline, turn, Path(places), self._flip, to_rgba(colour))
 
     def _shape(self, renderer: RendererBase, shape: Shape) -> None:
         pen = renderer.new_gc()
@@ -50,10 +61,17 @@ class _Painter(Artist):
         path = Path([*shape.points, *shape.points[: shape.closed]], closed=shape.closed)
         renderer.draw_path(pen, path, self._flip, to_rgba(shape.fill) if shape.fill else None)
 
-    def _text(self, renderer: RendererBase, text: Text) -> None:
-        pen = renderer.new_gc()
-        pen.set_foreground(text.colour)
-        shift = _SHIFT[text.anchor] * text_width(text.text, text.size)
-        x, y = (text.x, text.y + shift) if text.upright else (text.x - shift, text.y)
-        font = properties(text.size, text.text.isascii())
-        renderer.draw_text(pen, x, self._drawing.height - y, printable(text.text), font, 90 * text.upright)
+
+def _letters(text: Text) -> Iterator[tuple[str, Point]]:
+    shown = printable(text.text)
+    along = -_SHIFT[text.anchor] * text_width(shown, text.size)
+    # Other scripts may join their letters, or run from the right, and so are set in one piece.
+    for letter in shown if all(c < "\u0300" or c in "−…" for c in shown) else [shown]:
+        yield letter, (text.x, text.y - along) if text.upright else (text.x + along, text.y)
+        along += text_width(letter, text.size)
+
+
+@lru_cache(1024)
+def _outline(letter: str) -> Path | None:
+    vertices, codes = text_to_path.get_text_path(properties(), letter, ismath=False)
+    return Path(vertices, codes) if len(vertices) else None

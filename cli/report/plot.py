@@ -34,9 +34,10 @@ class Axis:
         return cls(label, low, high, {t: f"{t:z,g}".replace("-", "−") for t in map(float, found) if low <= t <= high})
 
     @classmethod
-    def percent(cls, label: str, step: int = 20) -> Self:
+    def percent(cls, label: str, step: int = 20, start: int = 0) -> Self:
         """For fractions."""
-        return cls(label, -0.025, 1.025, {tick / 100: str(tick) for tick in range(0, 101, step)})
+        margin = (100 - start) / 4000
+        return cls(label, start / 100 - margin, 1 + margin, {t / 100: str(t) for t in range(100, start - 1, -step)})
 
     @classmethod
     def counting(cls, label: str, first: int, last: int, margin: float = 0.5, most: int = 10) -> Self:
@@ -92,14 +93,15 @@ class Plot(Drawing):
 
     @classmethod
     def of_rows(cls, title: str, x: Axis, names: Sequence[str], styles: Mapping[str, Style], right: float) -> Self:
-        """A labelled row for each method, at y = 0, 1, ... from the top."""
+        """A labelled row for each method, at y = 0, 1, ... from the top, with its marker if there are `styles`."""
         room = min(max(text_width(inert(name), SIZE) for name in names), 100)
         rows = Axis("", len(names) - 0.4, -0.6, {})
-        plot = cls(title, x, rows, (WIDE, 54 + _ROW * len(names)), (room + 18, right))
+        plot = cls(title, x, rows, (WIDE, 54 + _ROW * len(names)), (room + (18 if styles else 8), right))
         for at, name in enumerate(names):
             _, y = plot.at(x.low, at)
-            plot.text(plot.left - 14, y, name, "end", room=room + 0.1)
-            styles[name].mark(plot, plot.left - 7, y)
+            plot.text(plot.left - (14 if styles else 4), y, name, "end", room=room + 0.1)
+            if styles:
+                styles[name].mark(plot, plot.left - 7, y)
         return plot
 
     def at(self, x: float, y: float) -> Point:

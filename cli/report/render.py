@@ -3,11 +3,12 @@
 import base64
 import hashlib
 import json
+import re
 from importlib import metadata, resources
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from ...protocol.plan_changes import abridged
 from ...protocol.privacy import scrub
@@ -21,7 +22,6 @@ from .svg import inline_svg
 from .table_views import MOST_ROWS, Sources, headline_views, view_of
 
 _MEDIA_TYPES = {"svg": "image/svg+xml", "pdf": "application/pdf"}
-_LEVELS = {"bytes": "bytes only", "default": "default", "full": "full"}
 
 
 def render(evidence: Evidence, gallery: Gallery, verdict: Verdict) -> str:
@@ -33,6 +33,7 @@ def render(evidence: Evidence, gallery: Gallery, verdict: Verdict) -> str:
     )
     environment.filters.update(
         svg=inline_svg,
+        with_code=_with_code,
         data_url=_data_url,
         abridged=abridged,
         counted=counted,
@@ -53,7 +54,6 @@ def render(evidence: Evidence, gallery: Gallery, verdict: Verdict) -> str:
         plan=plan,
         verdict=verdict,
         tone="bad" if verdict.findings else "good" if verdict.summary == "verified" else "partial",
-        level=_LEVELS[verdict.level],
         gallery=gallery,
         headline=headline_views(evidence, sources),
         tables=[view_of(evidence, name, t) for name, t in evidence.tables.items() if name != evidence.headline],
@@ -75,6 +75,12 @@ def _assumptions(evidence: Evidence) -> list[str]:
 def _inert(value: Any) -> Any:
     """Escaping leaves control characters, and those can reverse or hide the text around them."""
     return inert(value) if type(value) is str else value
+
+
+def _with_code(text: str) -> Markup:
+    """The audit's wording is for a terminal: its `commands` and --options become code."""
+    marked = re.sub(r"`([^`]+)`|(?<![\w-])(--[a-z-]+)", r"<code>\1\2</code>", str(escape(inert(text))))
+    return Markup(marked)
 
 
 def _hash(text: str) -> str:

@@ -11,7 +11,7 @@ from .fonts import text_width
 # From Okabe and Ito's and Paul Tol's palettes for colour-blind readers, less those too pale for a line.
 _COLOURS = (
     "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#882255", "#e69f00", "#332288",
-    "#56b4e9", "#117733", "#aa4499", "#999933", "#0077bb", "#000000",
+    "#56b4e9", "#117733", "#aa4499", "#999933", "#8c510a", "#000000",
 )  # fmt: skip
 _DASHES = ((), (4, 1.5), (1.2, 1.2), (5, 1.5, 1.2, 1.5))
 _LONGEST_NAME = 190

@@ -20,7 +20,7 @@ class CellView:
     text: str
     margin: str
     order: int | float | None
-    """What a numeric column is sorted by."""
+    """What a numeric column is sorted by, if not by its text."""
     source: int | None
     """Its position in `Sources.cells`, if it opens."""
 
@@ -105,7 +105,9 @@ def view_of(evidence: Evidence, name: str, table: Table, sources: Sources | None
         numeric = column.kind != "text"
         opens = numeric and at >= table.keys
         mean, _, margin = text.partition(" ± ") if numeric else (text, "", "")
-        order = value if numeric and isinstance(value, int | float) else None
+        # To keep the page small, a percentage outside the headline is sorted as it is shown.
+        plain = mean == str(value) or (column.kind == "rate" and not sources)
+        order = value if numeric and isinstance(value, int | float) and not plain else None
         return CellView(mean, margin, order, sources.add(table, row, column, text) if sources and opens else None)
 
     return TableView(
