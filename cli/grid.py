@@ -1,6 +1,8 @@
 """A table as display text, which the text, Markdown, LaTeX and HTML formats all start from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from string import ascii_lowercase
 
 from ..protocol.lookup import CitedTable
 from ..protocol.plan_changes import abridged
@@ -26,6 +28,33 @@ class Grid:
                 panels.append(keys.copy())
             panels[-1].append(column)
         return panels
+
+    def sections(self, columns: int) -> tuple["Grid", dict[str, list[list[str]]]]:
+        """The grid without its first key columns, and its rows under headings that take their place."""
+        sections: dict[str, list[list[str]]] = {} if self.rows else {"": []}
+        for row in self.rows:
+            heading = ", ".join(f"{self.headers[at]} {row[at]}" if at else row[at] for at in range(columns))
+            sections.setdefault(heading, []).append(row[columns:])
+        rows = [row[columns:] for row in self.rows]
+        return Grid(self.headers[columns:], self.numeric[columns:], rows, self.keys - columns), sections
+
+    @property
+    def by_dataset(self) -> bool:
+        return self.keys > 1 and self.headers[0] == "dataset"
+
+    def with_remarks_as_marks(self, marked: Callable[[str, str], str]) -> tuple["Grid", list[str]]:
+        """A last column of a few remarks becomes a letter on each method's name, and a note on the letters."""
+        remarks = list(dict.fromkeys(row[-1] for row in self.rows if row[-1]))
+        if self.headers[self.keys :][-1:] != ["remark"] or "method" not in self.headers[: self.keys]:
+            return self, []
+        if len(remarks) > len(ascii_lowercase):
+            return self, []
+        letters, at = dict(zip(remarks, ascii_lowercase, strict=False)), self.headers.index("method")
+        rows = [row[:-1] for row in self.rows]
+        for row, (*_, remark) in zip(rows, self.rows, strict=True):
+            row[at] = marked(row[at], letters[remark]) if remark else row[at]
+        key = "; ".join(f"({letter}) {remark}" for remark, letter in letters.items())
+        return Grid(self.headers[:-1], self.numeric[:-1], rows, self.keys), [f"{key}."] * bool(key)
 
 
 def show(cell: Cell, column: Column) -> str:

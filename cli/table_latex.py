@@ -1,10 +1,13 @@
 """Tables as LaTeX with booktabs: to `\\input` into a paper, or to compile alone."""
 
 import re
+import textwrap
 import unicodedata
+from itertools import groupby
 
+from ..protocol.intervals import INTERVAL_NOTE
 from ..protocol.lookup import CitedTable
-from .grid import footnotes, grid_of
+from .grid import Grid, footnotes, grid_of
 from .terminal import inert
 
 _ROWS_PER_FLOAT = 32
@@ -12,11 +15,15 @@ _FLOATS_PER_FLUSH = 8
 # Of an article's text width in \footnotesize, with the gaps between columns.
 _CHARACTERS = 88
 _WIDEST_CELL = 30
+# Between a name and its remark's letter. No cell of a grid holds a control character.
+_MARK = "\0"
 
 _SPECIAL = {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"} | {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}", "`": r"\textasciigrave{}",
-    "'": r"\textquotesingle{}", "±": r"$\pm$", "×": r"$\times$", "ß": r"\ss{}", "ø": r"\o{}", "ł": r"\l{}",
+    "'": r"\textquotesingle{}", "±": r"$\pm$", "−": "$-$", "–": r"\textendash{}", "—": r"\textemdash{}",
+    "α": r"$\alpha$", "β": r"$\beta$", "δ": r"$\delta$", "λ": r"$\lambda$",
+    "×": r"$\times$", "ß": r"\ss{}", "ø": r"\o{}", "ł": r"\l{}",
 }  # fmt: skip
 _ACCENTS = dict(
     zip(
@@ -32,45 +39,59 @@ _OPENING = r"""% Needs \usepackage{booktabs}. The first and last lines only let 
 
 
 def as_latex(cited: CitedTable) -> str:
-    grid, notes = grid_of(cited.table), footnotes(cited)
+    whole, remarks = grid_of(cited.table).with_remarks_as_marks(lambda name, letter: name + _MARK + letter)
+    grid, sections = whole.sections(int(whole.by_dataset))
     widths = [
-        max(2, *map(len, header.split()), *(len(row[at]) for row in grid.rows))
+        max(2, *map(_length, header.split()), *(_length(row[at]) for row in grid.rows))
         for at, header in enumerate(grid.headers)
     ]
-    floats = []
-    for panel in grid.panels([min(width, _WIDEST_CELL) + 2 for width in widths], _CHARACTERS):
-        layout = "".join("r" if grid.numeric[at] else "l" if widths[at] <= _WIDEST_CELL else "p{12em}" for at in panel)
-        header = " & ".join(_stacked(grid.headers[at], widths[at], grid.numeric[at]) for at in panel)
-        for first in range(0, max(len(grid.rows), 1), _ROWS_PER_FLOAT):
-            body = [
-                " & ".join(_cell(row[at], grid.numeric[at]) for at in panel) + r" \\"
-                for row in grid.rows[first : first + _ROWS_PER_FLOAT]
-            ]
-            floats.append(
-                [
-                    rf"\begin{{tabular}}{{@{{}}{layout}@{{}}}}",
-                    r"\toprule",
-                    header + r" \\",
-                    r"\midrule",
-                    *body,
-                ]
-            )
+    rows = [(heading, row) for heading, own in sections.items() for row in own]
+    tabulars = [
+        _tabular(grid, panel, widths, rows[first : first + _ROWS_PER_FLOAT])
+        for panel in grid.panels([min(width, _WIDEST_CELL) + 2 for width in widths], _CHARACTERS)
+        for first in range(0, max(len(rows), 1), _ROWS_PER_FLOAT)
+    ]
+    # The last footnote is the capture ID, which every float has in a type of its own.
+    notes = footnotes(cited)[:-1]
     lines = [_OPENING]
-    for number, tabular in enumerate(floats):
+    for number, tabular in enumerate(tabulars):
+        own_notes = [note for note in notes if not number or note == INTERVAL_NOTE]
         lines += [
             r"\begin{table}[htbp]",
             r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{escape(cited.table.title)}{' (continued)' * bool(number)}}}",
+            r"\smallskip",
             *tabular,
-            r"\bottomrule",
-            r"\end{tabular}",
             r"\par\smallskip\parbox{\linewidth}{\scriptsize\raggedright",
-            *(map(escape, notes[:-1]) if number == 0 else ()),
+            *map(escape, [*remarks, *own_notes]),
             rf"\par Capture \texttt{{{cited.capture_id}}}}}",
             r"\end{table}",
             *[r"\clearpage"] * ((number + 1) % _FLOATS_PER_FLUSH == 0),
         ]
     return "\n".join([*lines, r"\sealrunend", ""])
+
+
+def _tabular(grid: Grid, panel: list[int], widths: list[int], rows: list[tuple[str, list[str]]]) -> list[str]:
+    layout = "".join("r" if grid.numeric[at] else "l" if widths[at] <= _WIDEST_CELL else "p{12em}" for at in panel)
+    margins = {at: max((len(row[at].partition(" ± ")[2]) for _, row in rows), default=0) for at in panel}
+    lines = [
+        rf"\begin{{tabular}}{{@{{}}{layout}@{{}}}}",
+        r"\toprule",
+        " & ".join(_stacked(grid.headers[at], widths[at], grid.numeric[at]) for at in panel) + r" \\",
+    ]
+    for heading, section in groupby(rows, key=lambda pair: pair[0]):
+        lines.append(r"\midrule")
+        if heading:
+            lines.append(rf"\multicolumn{{{len(panel)}}}{{@{{}}l}}{{\textit{{{escape(heading)}}}}} \\")
+        for _, row in section:
+            cells = (_number(row[at], margins[at]) if grid.numeric[at] else _name(row[at]) for at in panel)
+            lines.append(" & ".join(cells) + r" \\")
+    return [*lines, r"\bottomrule", r"\end{tabular}"]
+
+
+def _length(text: str) -> int:
+    """A character that pdfLaTeX cannot set takes the room of its code point."""
+    return len(text) if text.isascii() else sum(8 if "U+" in _escape_character(c) else 1 for c in text)
 
 
 def escape(text: str) -> str:
@@ -87,11 +108,20 @@ def _escape_character(character: str) -> str:
     return rf"\ifdefined\Umathchar {character}\else{{[U+{ord(character):04X}]}}\fi{{}}"
 
 
-def _cell(text: str, numeric: bool) -> str:
-    return f"$-${escape(text[1:])}" if numeric and text.startswith("-") else escape(text)
+def _name(text: str) -> str:
+    name, _, letter = text.partition(_MARK)
+    return escape(name) + rf"\textsuperscript{{{letter}}}" * bool(letter)
+
+
+def _number(text: str, widest_margin: int) -> str:
+    """A short margin is padded, so that the means line up."""
+    margin = text.partition(" ± ")[2]
+    padding = rf"\phantom{{{'0' * (widest_margin - len(margin))}}}" * (0 < len(margin) < widest_margin)
+    return (f"$-${escape(text[1:])}" if text.startswith("-") else escape(text)) + padding
 
 
 def _stacked(header: str, width: int, numeric: bool) -> str:
     if len(header) <= width:
         return escape(header)
-    return rf"\shortstack[{'r' if numeric else 'l'}]{{" + r"\\".join(map(escape, header.split())) + "}"
+    lines = r"\\".join(map(escape, textwrap.wrap(header, width, break_long_words=False)))
+    return rf"\begin{{tabular}}[b]{{@{{}}{'r' if numeric else 'l'}@{{}}}}{lines}\end{{tabular}}"

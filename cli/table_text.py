@@ -1,12 +1,10 @@
 """Tables for an 80-column terminal."""
 
-import textwrap
 from itertools import zip_longest
-from string import ascii_lowercase
 
 from ..protocol.lookup import CitedTable
 from .grid import Grid, footnotes, grid_of
-from .terminal import WIDTH, width_of, wrapped
+from .terminal import WIDTH, inert, width_of
 
 _GAP = 2
 _WIDEST_CELL = 30
@@ -14,44 +12,40 @@ _WIDEST_KEYS = 56
 
 
 def as_text(cited: CitedTable) -> str:
-    grid, remarks = _with_remarks_as_marks(grid_of(cited.table))
-    # Rows of one dataset go under a heading, which frees that column's width.
-    sections: dict[str, list[list[str]]] = {"": grid.rows}
-    if grid.keys > 1 and cited.table.names[0] == "dataset" and grid.rows:
-        sections = {}
-        for first, *rest in grid.rows:
-            sections.setdefault(first, []).append(rest)
-        grid = Grid(grid.headers[1:], grid.numeric[1:], [row[1:] for row in grid.rows], grid.keys - 1)
+    whole, remarks = grid_of(cited.table).with_remarks_as_marks(lambda name, letter: f"{name} ({letter})")
+    grid, sections = whole.sections(_heading_columns(whole))
     widths = _widths(grid)
-    lines = wrapped(cited.table.title)
-    for panel in grid.panels([width + _GAP for width in widths], WIDTH + _GAP):
+    lines = _folded(inert(cited.table.title), WIDTH)
+    for panel in _panels(grid):
+        header = [_folded(grid.headers[at], widths[at]) for at in panel]
+        tallest = max(map(len, header))
         for heading, rows in sections.items():
-            lines += ["", *(wrapped(heading) if heading else ())]
-            header = [textwrap.wrap(grid.headers[at], widths[at]) for at in panel]
-            tallest = max(map(len, header))
+            lines += ["", *(_folded(heading, WIDTH) if heading else ())]
             lines += _lines(grid, panel, widths, [[""] * (tallest - len(cell)) + cell for cell in header])
             lines.append((" " * _GAP).join("-" * widths[at] for at in panel))
             for row in rows:
                 lines += _lines(grid, panel, widths, [_folded(row[at], widths[at]) for at in panel])
     lines.append("")
     for note in (*remarks, *footnotes(cited)):
-        lines += wrapped(note, "", "  ")
+        lines += _paragraph(note)
     if cited.other_tables:
-        lines += ["", *wrapped(f"Other tables: {', '.join(cited.other_tables)}", "", "  ")]
+        lines += ["", *_paragraph(f"Other tables: {', '.join(cited.other_tables)}")]
     return "\n".join(lines) + "\n"
 
 
-def _with_remarks_as_marks(grid: Grid) -> tuple[Grid, list[str]]:
-    """A last column of a few remarks becomes a letter after each method, and a note for each letter."""
-    remarks = list(dict.fromkeys(row[-1] for row in grid.rows if row[-1]))
-    if grid.headers[-1] != "remark" or "method" not in grid.headers[: grid.keys] or len(remarks) > 26:
-        return grid, []
-    marks = {remark: f"({letter})" for remark, letter in zip(remarks, ascii_lowercase, strict=False)}
-    rows = [row[:-1] for row in grid.rows]
-    for row, (*_, remark) in zip(rows, grid.rows, strict=True):
-        row[grid.headers.index("method")] += f" {marks[remark]}" if remark else ""
-    notes = ["; ".join(f"{mark} {remark}" for remark, mark in marks.items())] if marks else []
-    return Grid(grid.headers[:-1], grid.numeric[:-1], rows, grid.keys), notes
+def _heading_columns(grid: Grid) -> int:
+    """Rows go under headings, which frees width: by dataset, and by the next key too if then all fits."""
+    if not grid.by_dataset:
+        return 0
+    return 2 if grid.keys > 3 and len(_panels(grid.sections(1)[0])) > len(_panels(grid.sections(2)[0])) == 1 else 1
+
+
+def _panels(grid: Grid) -> list[list[int]]:
+    return grid.panels([width + _GAP for width in _widths(grid)], WIDTH + _GAP)
+
+
+def _paragraph(text: str) -> list[str]:
+    return ["  " * bool(at) + line for at, line in enumerate(_folded(text, WIDTH - 2))]
 
 
 def _widths(grid: Grid) -> list[int]:
@@ -66,9 +60,19 @@ def _widths(grid: Grid) -> list[int]:
 
 
 def _folded(text: str, width: int) -> list[str]:
+    """Unlike textwrap, this counts a wide character as two columns."""
     if width_of(text) <= width:
         return [text]
-    return textwrap.wrap(text, width if width_of(text) == len(text) else max(width // 2, 1))
+    lines = [""]
+    for word in text.split():
+        if lines[-1] and width_of(f"{lines[-1]} {word}") <= width:
+            lines[-1] += f" {word}"
+            continue
+        lines += [""] * bool(lines[-1])
+        for character in word:
+            lines += [""] * (width_of(lines[-1] + character) > width)
+            lines[-1] += character
+    return lines
 
 
 def _lines(grid: Grid, panel: list[int], widths: list[int], cells: list[list[str]]) -> list[str]:

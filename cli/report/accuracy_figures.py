@@ -34,9 +34,10 @@ def curves(benchmark: Benchmark) -> Iterator[Figure]:
     yield Figure(
         "accuracy",
         "Accuracy after each arrival",
-        f"On the classes seen so far. {benchmark.intervals}",
+        "On the classes seen so far.",
         panels,
         [style.key(benchmark.marked(m), line=True) for m, style in benchmark.styles.items() if m in drawn],
+        basis=benchmark.intervals,
     )
 
 
@@ -73,9 +74,10 @@ def differences(benchmark: Benchmark) -> Iterator[Figure]:
         yield Figure(
             f"paired-{baseline}",
             f"Paired differences from {benchmark.marked(baseline)}",
-            f"Final micro accuracy on matching seeds; right of the line is better than the baseline. "
-            f"{benchmark.intervals} Descriptive, with no adjustment for multiplicity.",
+            "Final micro accuracy on matching seeds; right of the line is better than the baseline. "
+            "Descriptive, with no adjustment for multiplicity.",
             panels,
+            basis=benchmark.intervals,
             choice=baseline,
         )
 

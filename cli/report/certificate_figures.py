@@ -67,7 +67,7 @@ def _rates(dataset: str, axis: Axis, stages: dict[int, list[Record]], style: Sty
         for at, observed in enumerate(rates):
             style.mark(plot, *plot.at(stage + 0.64 * ((at + 0.5) / len(rates) - 0.5), 100 * observed), 1.4)
         if len(stages) <= 6 and all(entry["outcome"] != "accepted" for entry in own):
-            plot.text(*plot.at(stage, 50 * bound), "none issued", "middle", size=6.5, colour=MUTED)
+            plot.text(*plot.at(stage, 62 * bound), "none issued", "middle", size=6.5, colour=MUTED)
     left, right = plot.at(axis.low, 100 * bound), plot.at(axis.high, 100 * bound)
     plot.line([left, right], INK, 0.8, (3, 2))
     plot.text(left[0] + 3, left[1] - 5, f"bound {100 * bound:.4g}%", size=7)

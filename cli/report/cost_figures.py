@@ -94,10 +94,10 @@ def accuracy_against_time(benchmark: Benchmark) -> Iterator[Figure]:
     yield Figure(
         "cpu-time",
         "Accuracy against CPU time",
-        f"{benchmark.intervals} Times are means over completed runs, evaluation included. "
-        "They are as recorded: no audit can check them.",
+        "Times are means over completed runs, evaluation included. They are as recorded: no audit can check them.",
         panels,
         [style.key(benchmark.marked(method)) for method, style in benchmark.styles.items() if method in drawn],
+        basis=benchmark.intervals,
     )
 
 
@@ -122,7 +122,7 @@ def _label(plot: Plot, name: str, place: Point, taken: list[Box]) -> None:
     (x, y), width = place, text_width(name, _LABEL)
     for dx, dy in ((5, 0), (-5 - width, 0), (3, -7), (3, 7), (-3 - width, -7), (-3 - width, 7)):
         left, top, right, bottom = box = (x + dx, y + dy - 3.4, x + dx + width, y + dy + 3.4)
-        free = not any(left < r and l < right and top < b and t < bottom for l, t, r, b in taken)  # noqa: E741
+        free = not any(left < x1 and x0 < right and top < y1 and y0 < bottom for x0, y0, x1, y1 in taken)
         if free and plot.left < left and right < plot.width:
             taken.append(box)
             plot.text(left, y + dy, name, size=_LABEL, colour=INK)

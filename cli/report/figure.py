@@ -21,6 +21,8 @@ class Figure:
     caption: str
     panels: list[Drawing]
     legend: list[Drawing] = field(default_factory=list)
+    basis: str = ""
+    """What its intervals are. Its files say so too."""
     choice: str | None = None
     """Its entry in a menu, if it is one of several among which the reader picks."""
 
@@ -30,8 +32,9 @@ class Figure:
         body.flow(self.panels)
         body.flow(self.legend)
         size = round(min(6, body.width / text_width(stamp, 1)) - 0.05, 1)
-        body.text(0, body.height + 8, stamp, size=size, colour=MUTED)
-        sheet = Drawing(body.width + 2 * _MARGIN, math.ceil(body.height) + 12 + 2 * _MARGIN, self.title)
+        body.text(0, body.height + 8, f"{self.title}. {self.basis}", size=6, colour=MUTED, room=body.width)
+        body.text(0, body.height + 16, stamp, size=size, colour=MUTED)
+        sheet = Drawing(body.width + 2 * _MARGIN, math.ceil(body.height) + 20 + 2 * _MARGIN, self.title)
         sheet.box(0, 0, sheet.width, sheet.height, PAPER)
         sheet.place(body, _MARGIN, _MARGIN)
         return sheet
@@ -44,6 +47,7 @@ class Benchmark:
         plan = evidence.capture.plan
         self.grouped = evidence.grouped
         self.datasets = [dataset.name for dataset in plan.datasets]
+        self.all_completed = all(record.status == "completed" for record in evidence.capture.jobs)
         self.seeds = len(plan.seeds)
         self.facts = {method.name: MethodFacts.model_validate(method.facts) for method in plan.methods}
         self.styles = styles_of(self.facts)
@@ -58,4 +62,5 @@ class Benchmark:
     def intervals(self) -> str:
         if self.seeds == 1:
             return "One seed, so there is no interval."
-        return f"Means and Student-t 95% intervals across {self.seeds} seeds, less any that failed."
+        failed = "" if self.all_completed else ", less those that failed"
+        return f"Means and Student-t 95% intervals across {self.seeds} seeds{failed}."

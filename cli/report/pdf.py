@@ -4,9 +4,11 @@ Many publishers refuse Type 3 fonts, and cutting a TrueType font down for each f
 """
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_pdf import FigureCanvasPdf
@@ -20,6 +22,9 @@ from .drawing import Drawing, Point, Shape, Text
 from .fonts import printable, properties, text_width
 
 _SHIFT = {"start": 0.0, "middle": 0.5, "end": 1.0}
+_AS_IS = Affine2D()
+# PDF takes a curve's thirds. On this grid they have two decimals, which keeps the file small.
+_GRID = 0.03
 
 
 def pdf_file(drawing: Drawing) -> bytes:
@@ -48,9 +53,8 @@ class _Painter(Artist):
         pen = renderer.new_gc()
         pen.set_linewidth(0)
         for (letter, size, colour, upright), places in letters.items():
-            turn = Affine2D().scale(size / text_to_path.FONT_SCALE).rotate_deg(90 * upright)
-            if outline := _outline(letter):
-                renderer.draw_markers(pen, outline, turn, Path(places), self._flip, to_rgba(colour))
+            if outline := _outline(letter, size, upright):
+                renderer.draw_markers(pen, outline, _AS_IS, Path(np.round(places, 2)), self._flip, to_rgba(colour))
 
     def _shape(self, renderer: RendererBase, shape: Shape) -> None:
         pen = renderer.new_gc()
@@ -58,7 +62,7 @@ class _Painter(Artist):
         pen.set_foreground(shape.stroke or "black")
         pen.set_linewidth(shape.width if shape.stroke else 0)
         pen.set_dashes(0, list(shape.dashes) or None)
-        path = Path([*shape.points, *shape.points[: shape.closed]], closed=shape.closed)
+        path = Path(np.round([*shape.points, *shape.points[: shape.closed]], 2), closed=shape.closed)
         renderer.draw_path(pen, path, self._flip, to_rgba(shape.fill) if shape.fill else None)
 
 
@@ -72,6 +76,12 @@ def _letters(text: Text) -> Iterator[tuple[str, Point]]:
 
 
 @lru_cache(1024)
-def _outline(letter: str) -> Path | None:
-    vertices, codes = text_to_path.get_text_path(properties(), letter, ismath=False)
-    return Path(vertices, codes) if len(vertices) else None
+def _outline(letter: str, size: float, upright: bool) -> Path | None:
+    vertices, codes = _glyph(letter)
+    turn = Affine2D().scale(size / text_to_path.FONT_SCALE / _GRID).rotate_deg(90 * upright)
+    return Path(turn.transform(vertices).round() * _GRID, codes) if len(vertices) else None
+
+
+@lru_cache(1024)
+def _glyph(letter: str) -> Sequence[Any]:
+    return text_to_path.get_text_path(properties(), letter, ismath=False)
