@@ -19,7 +19,8 @@ def _families() -> list[str]:
 @cache
 def properties(family: str | None = None) -> FontProperties:
     """Spelt out in full, so that a user's matplotlibrc changes nothing."""
-    return FontProperties([family] if family else _families(), "normal", "normal", "normal", "normal", 10)
+    families = [family] if family else _families()
+    return FontProperties(family=families, style="normal", variant="normal", weight="normal", stretch="normal", size=10)
 
 
 @lru_cache(4096)

@@ -37,8 +37,11 @@ def report(
     page, folder = Path(out), None if figures is None else Path(figures)
     with Capture.open(store) as capture, ExitStack() as outputs:
         _refuse_misplaced(capture.location, page, folder)
-        staged_page = outputs.enter_context(new_path(page))
+        # The page may go into the folder, which must be found empty first.
+        if folder and page.resolve().is_relative_to(folder.resolve()):
+            folder.mkdir(parents=True, exist_ok=True)
         staged_folder = folder and outputs.enter_context(new_path(folder, folder=True))
+        staged_page = outputs.enter_context(new_path(page))
         # The audit mostly waits for its workers, so drawing goes on beside it.
         with ThreadPoolExecutor(1) as pool:
             drawn = pool.submit(_draw, capture)

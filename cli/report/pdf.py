@@ -16,7 +16,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
-from matplotlib.transforms import Affine2D
+from matplotlib.transforms import Affine2D, Bbox, Transform
 
 from .drawing import Drawing, Point, Shape, Text
 from .fonts import printable, properties, text_width
@@ -29,7 +29,8 @@ _GRID = 0.03
 
 def pdf_file(drawing: Drawing) -> bytes:
     data = io.BytesIO()
-    figure = Figure((drawing.width / 72, drawing.height / 72), frameon=False, layout="none")
+    figure = Figure((drawing.width / 72, drawing.height / 72), frameon=False)
+    figure.set_layout_engine("none")
     figure.add_artist(_Painter(drawing))
     FigureCanvasPdf(figure).print_pdf(data, metadata={"Title": drawing.label, "CreationDate": None})
     return data.getvalue()
@@ -75,11 +76,18 @@ def _letters(text: Text) -> Iterator[tuple[str, Point]]:
         along += text_width(letter, text.size)
 
 
+class _Outline(Path):
+    def get_extents(self, transform: Transform | None = None, **_: Any) -> Bbox:
+        """The control points' box. PDF only clips to it, and the exact one takes longer than all else."""
+        points = (transform or _AS_IS).transform(self.vertices)
+        return Bbox(np.array([points.min(axis=0), points.max(axis=0)]))
+
+
 @lru_cache(1024)
 def _outline(letter: str, size: float, upright: bool) -> Path | None:
     vertices, codes = _glyph(letter)
     turn = Affine2D().scale(size / text_to_path.FONT_SCALE / _GRID).rotate_deg(90 * upright)
-    return Path(turn.transform(vertices).round() * _GRID, codes) if len(vertices) else None
+    return _Outline(turn.transform(vertices).round() * _GRID, codes) if len(vertices) else None
 
 
 @lru_cache(1024)

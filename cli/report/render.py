@@ -4,7 +4,8 @@ import base64
 import hashlib
 import json
 import re
-from importlib import metadata, resources
+from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -26,7 +27,7 @@ _MEDIA_TYPES = {"svg": "image/svg+xml", "pdf": "application/pdf"}
 
 def render(evidence: Evidence, gallery: Gallery, verdict: Verdict) -> str:
     style, script, template = (
-        resources.files(__package__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("css", "js", "html")
+        Path(__file__).with_name(f"page.{kind}").read_text("utf-8") for kind in ("css", "js", "html")
     )
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_inert
