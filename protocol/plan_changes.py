@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .plan import Plan
-from .registry import PROTOCOLS, STUDIES, load_study
+from .registry import DEFAULT_PROTOCOL, PROTOCOLS, STUDIES, load_study
 
 
 def plan_changes(old: Plan, new: Plan) -> list[str]:
@@ -50,13 +50,11 @@ def nearest_protocol(plan: Plan) -> tuple[str, list[str]] | None:
         return None
     from .protocol_file import read_protocol
 
-    candidates = []
-    for name in [plan.name] if plan.name in PROTOCOLS else PROTOCOLS:
-        reference = load_study(read_protocol(name).plan).described_plan()
-        changes = plan_changes(reference, plan)
-        shares_data = {d.name for d in reference.datasets} & {d.name for d in plan.datasets}
-        candidates.append((not shares_data, len(changes), name, changes))
-    return min(candidates)[2:]
+    drafts = {name: read_protocol(name).plan for name in PROTOCOLS}
+    datasets = {dataset.name for dataset in plan.datasets}
+    alike = (name for name, draft in drafts.items() if datasets & {dataset.name for dataset in draft.datasets})
+    name = plan.name if plan.name in drafts else next(alike, DEFAULT_PROTOCOL)
+    return name, plan_changes(load_study(drafts[name]).described_plan(), plan)
 
 
 def _shown(value: Any) -> str:

@@ -25,7 +25,7 @@ def scrub(text: str) -> str:
     with suppress(KeyError, OSError):
         names.append(getpass.getuser())
     for name in filter(None, names):
-        text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "<name>", text)
+        text = re.sub(rf"(?<!\w)(?<!\w-){re.escape(name)}(?!\w)", "<name>", text)
     return text[:_MAX_CHARACTERS]
 
 

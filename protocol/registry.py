@@ -18,6 +18,7 @@ T = TypeVar("T")
 BENCHMARK = "continual"
 STUDIES = {BENCHMARK: ("sealrun.protocol.continual.study", "Continual")}
 BUILT_IN_ANALYSES = {"nll-brier": "sealrun.protocol.continual.nll_brier"}
+DEFAULT_PROTOCOL = "standard"
 PROTOCOLS = {name: Path(__file__).parent / "continual" / f"{name}.toml" for name in ("standard", "demo")}
 
 _USER_CODE = re.compile(r"(.+\.py):(\w+)")

@@ -14,12 +14,11 @@ from .plan import FOLDER_STUDY, Plan
 from .plan_changes import plan_changes
 from .progress import Progress, silent
 from .protocol_file import Selection, read_protocol
+from .registry import DEFAULT_PROTOCOL
 from .sources import OWN, installed_sources, require_trust, unfamiliar_sources
 from .status import Status, status_of
 from .target import open_target, unfinished_capture_in
 from .workspace import Workspace
-
-DEFAULT_PROTOCOL = "standard"
 
 
 def lock(

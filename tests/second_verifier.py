@@ -1,0 +1,81 @@
+"""A check of bytes written from docs/format.md alone: the standard library, blake3 and stock zarr."""
+
+import json
+
+import zarr
+from blake3 import blake3
+
+PART = 8 << 20
+
+
+def canonical(value):
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+
+
+class SecondVerifier:
+    def __init__(self, root):
+        self.root, self.reached = root, {root / "sealrun.json"}
+
+    def check(self):
+        """Returns the capture ID, and raises AssertionError at the first fault."""
+        assert (self.root / "sealrun.json").read_bytes() == b'{"format":1,"kind":"store"}'
+        data = (self.root / "seal.json").read_bytes()
+        own = {"digest": blake3(data).hexdigest(), "size": len(data)}
+        self.read(own, "seal.json")
+        seal = self.manifest(own, "seal")
+        self.read(seal["lock"], "lock.json")
+        lock = self.manifest(seal["lock"], "lock")
+        for file in lock["sources"].values():
+            self.read(file["blob"])
+        for inputs in lock["inputs"].values():
+            for file in inputs["files"].values():
+                self.read(file["blob"])
+            self.check_arrays(inputs)
+        for page in lock["listings"]:
+            for blob in self.manifest(page, "listing")["files"].values():
+                self.read(blob)
+        for attempt in seal["attempts"]:
+            slot = f"attempts/{attempt['job']}.{attempt['attempt']}"
+            self.manifest(attempt["claim"], "claim", f"{slot}.claim.json")
+            if results := self.manifest(attempt["outcome"], "outcome", f"{slot}.outcome.json")["results"]:
+                self.check_arrays(self.manifest(results, "results"))
+        if seal["measurements"]:
+            self.manifest(seal["measurements"], "measurements")
+        tables = seal["tables"]
+        for file in (*self.root.glob("analyses/*.json"), *self.root.glob("signatures/*.json")):
+            addendum = json.loads(self.read({"digest": file.stem, "size": file.stat().st_size}, file))
+            if addendum.get("kind") == "analysis":
+                assert addendum["capture"] == own["digest"]
+                self.read(addendum["source"])
+                tables += addendum["tables"]
+        for table in tables:
+            self.manifest(table["blob"], "table")
+        return own["digest"]
+
+    def read(self, blob, slot=None):
+        file = self.root / (slot or f"objects/{blob['digest'][:2]}/{blob['digest']}")
+        self.reached.add(file)
+        data = file.read_bytes()
+        assert blake3(data).hexdigest() == blob["digest"]
+        if blob["size"] > 32 << 20:
+            sizes = (min(PART, blob["size"] - start) for start in range(0, blob["size"], PART))
+            data = b"".join(
+                self.read({"digest": d, "size": n}) for d, n in zip(data.decode().split(), sizes, strict=True)
+            )
+        assert len(data) == blob["size"]
+        return data
+
+    def manifest(self, blob, kind, slot=None):
+        data = self.read(blob, slot)
+        document = json.loads(data)
+        assert (canonical(document), document["kind"], document["format"]) == (data, kind, 1)
+        return document
+
+    def check_arrays(self, holder):
+        for ref in holder["arrays"].values():
+            folder = self.root / "arrays" / ref["digest"][:2] / ref["digest"]
+            self.reached.update(folder.iterdir())
+            array = zarr.open_array(folder, mode="r")
+            assert (array.dtype.name, list(array.shape)) == (ref["dtype"], ref["shape"])
+            header = canonical({"dtype": ref["dtype"], "shape": ref["shape"]}) + b"\n"
+            assert blake3(header + array[...].tobytes()).hexdigest() == ref["digest"]
