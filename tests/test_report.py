@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -264,6 +265,13 @@ def test_a_damaged_capture_never_looks_verified(tiny, copy_of, tmp_path, damaged
     assert keys[damaged] in page.partition("</header>")[0]
     assert str(tmp_path) not in page
     assert texts_in(tmp_path / "figures/chain.svg")[-1].startswith("NOT VERIFIED")
+
+
+def test_a_workers_error_loses_its_paths(tiny, tmp_path, monkeypatch):
+    skipped = [f"A check could not finish. No module in {sys.prefix}/lib", "Pass --data-root, as root."]
+    verdict = replace(api.verify(tiny, "bytes"), skipped=skipped)
+    monkeypatch.setattr("sealrun.cli.report.page.audit", lambda *_: verdict)
+    assert "No module in <path> Pass --data-root , as root." in text_of(page_of(tiny, tmp_path))
 
 
 def test_a_table_of_another_shape_costs_only_its_figures(tiny):

@@ -34,7 +34,7 @@ def curves(benchmark: Benchmark) -> Iterator[Figure]:
     yield Figure(
         "accuracy",
         "Accuracy after each arrival",
-        "On the classes seen so far.",
+        "On the classes seen so far. Bands stop at the edge of the panel.",
         panels,
         [style.key(benchmark.marked(m), line=True) for m, style in benchmark.styles.items() if m in drawn],
         basis=benchmark.intervals,

@@ -15,7 +15,7 @@ from .styles import swatch
 
 # Paul Tol's light palette: unlike the methods' colours, and pale enough to write on.
 _COMPONENTS = ("#77aadd", "#eedd88", "#ee8866", "#99ddff", "#44bb99", "#ffaabb", "#bbcc33", "#c9b3e6", "#aaaa00")
-_OTHER, _OTHER_COLOUR = "metadata and other small parts", "#dddddd"
+_OTHER, _OTHER_COLOUR = "small parts", "#dddddd"
 _LABEL = 6.5
 
 Box = tuple[float, float, float, float]

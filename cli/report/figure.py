@@ -32,9 +32,11 @@ class Figure:
         body.flow(self.panels)
         body.flow(self.legend)
         size = round(min(6, body.width / text_width(stamp, 1)) - 0.05, 1)
-        body.text(0, body.height + 8, f"{self.title}. {self.basis}", size=6, colour=MUTED, room=body.width)
-        body.text(0, body.height + 16, stamp, size=size, colour=MUTED)
-        sheet = Drawing(body.width + 2 * _MARGIN, math.ceil(body.height) + 20 + 2 * _MARGIN, self.title)
+        for line in filter(None, (self.title, self.basis)):
+            body.height += 8
+            body.text(0, body.height, line, size=6, colour=MUTED, room=body.width)
+        body.text(0, body.height + 8, stamp, size=size, colour=MUTED)
+        sheet = Drawing(body.width + 2 * _MARGIN, math.ceil(body.height) + 12 + 2 * _MARGIN, self.title)
         sheet.box(0, 0, sheet.width, sheet.height, PAPER)
         sheet.place(body, _MARGIN, _MARGIN)
         return sheet

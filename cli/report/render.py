@@ -3,7 +3,10 @@
 import base64
 import hashlib
 import json
+import os
 import re
+import sys
+import tempfile
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -40,8 +43,7 @@ def render(evidence: Evidence, gallery: Gallery, verdict: Verdict) -> str:
         counted=counted,
         size=human_size,
         settings=lambda settings: json.dumps(settings, ensure_ascii=False)[1:-1],
-        # The audit's messages may name places on this machine, which no capture does.
-        private=lambda text: scrub(text.replace(evidence.capture.location, evidence.name)),
+        private=lambda text: _private(text.replace(evidence.capture.location, evidence.name)),
     )
     sources, plan = Sources(evidence), evidence.plan
     styles = styles_of(method.name for method in plan.methods) if plan and evidence.is_benchmark else {}
@@ -76,6 +78,12 @@ def _assumptions(evidence: Evidence) -> list[str]:
 def _inert(value: Any) -> Any:
     """Escaping leaves control characters, and those can reverse or hide the text around them."""
     return inert(value) if type(value) is str else value
+
+
+def _private(text: str) -> str:
+    """A worker's error may name a place on this machine. Other messages are spared, since scrubbing is blunt."""
+    places = (tempfile.gettempdir(), os.path.expanduser("~"), sys.prefix, str(Path(__file__).parents[2]))  # noqa: PTH111
+    return scrub(text) if any(place + os.sep in text for place in places) else text
 
 
 def _with_code(text: str) -> Markup:
