@@ -13,6 +13,7 @@ from .styles import Style, swatch
 
 _PAIRED_METRIC = "final_micro"
 _LEAD, _UNCROWDED = 0.1, 5
+_DODGE = 0.3
 _SHARE = "#c9ced6"
 
 
@@ -34,7 +35,8 @@ def curves(benchmark: Benchmark) -> Iterator[Figure]:
     yield Figure(
         "accuracy",
         "Accuracy after each arrival",
-        "On the classes seen so far. Bands stop at the edge of the panel.",
+        "On the classes seen so far. Lines are shifted a little sideways so that none hides another, "
+        "and bands stop at the edge of the panel.",
         panels,
         [style.key(benchmark.marked(m), line=True) for m, style in benchmark.styles.items() if m in drawn],
         basis=benchmark.intervals,
@@ -48,13 +50,15 @@ def _curve_panel(title: str, lines: list[tuple[Style, list[Record]]], enlarged: 
         lowest = min(row["mean"] if row["low"] is None else row["low"] for row in every)
         start = min(max(5 * math.floor(20 * lowest), 0), 90)
         accuracy = Axis.percent(accuracy.label, 5 if start >= 65 else 10, start)
-    plot = Plot(title, Axis.counting("Arrivals learned", 1, max(row["checkpoint"] for row in every), 0.15), accuracy)
-    for style, rows in lines:
+    plot = Plot(title, Axis.counting("Arrivals learned", 1, max(row["checkpoint"] for row in every), 0.2), accuracy)
+    # Two methods can agree exactly, and one would hide the other.
+    shifts = [_DODGE * ((at + 0.5) / len(lines) - 0.5) for at in range(len(lines))]
+    for shift, (style, rows) in zip(shifts, lines, strict=True):
         banded = [row for row in rows if row["low"] is not None]
-        upper, lower = ([plot.at(row["checkpoint"], row[edge]) for row in banded] for edge in ("high", "low"))
+        upper, lower = ([plot.at(row["checkpoint"] + shift, row[edge]) for row in banded] for edge in ("high", "low"))
         plot.polygon([*upper, *reversed(lower)], style.colour, opacity=0.1)
-    for style, rows in lines:
-        style.trace(plot, [plot.at(row["checkpoint"], row["mean"]) for row in rows if row["mean"] is not None])
+    for shift, (style, rows) in zip(shifts, lines, strict=True):
+        style.trace(plot, [plot.at(row["checkpoint"] + shift, row["mean"]) for row in rows])
     return plot
 
 
