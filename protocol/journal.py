@@ -48,9 +48,12 @@ class Ticket:
 
 @dataclass(frozen=True)
 class Receipt:
-    """`taken`: the claim was another's. `superseded`: another runner abandoned the attempt meanwhile."""
+    """`taken`: the claim was another's. `superseded`: another runner abandoned the attempt meanwhile.
 
-    status: Literal["completed", "failed", "abandoned", "taken", "superseded"]
+    `lost`: a cluster's worker went away, and only the store knows how far it got.
+    """
+
+    status: Literal["completed", "failed", "abandoned", "taken", "superseded", "lost"]
     message: str = ""
     storage_failed: bool = False
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..store import limits
+from ..store.backend import open_backend
 from ..store.errors import Damaged, Refused, StorageError
 from ..store.manifest import encode
 from ..store.names import check_path
@@ -80,7 +81,7 @@ def run_job(workspace: Path, location: str, index: int) -> dict[str, Any]:
     lock = lock_in(workspace)
     job, study = lock.plan.job(index), load_study(lock.plan)
     inputs = _mapped_inputs(workspace, lock.inputs[job.dataset])
-    with Store.open(location) as store:
+    with Store(open_backend(location, probed=True)) as store:  # The job's claim was just written there.
         recorder = Recorder(store)
         study.run(job, inputs, recorder)
         store.flush()

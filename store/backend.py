@@ -46,14 +46,14 @@ def is_zip(location: Location) -> bool:
     return "://" not in str(location) and (path.is_file() or (path.suffix.lower() == ".zip" and not path.exists()))
 
 
-def open_backend(location: Location) -> Backend:
-    """A folder, a zip or an s3:// prefix. Opening writes nothing."""
+def open_backend(location: Location, probed: bool = False) -> Backend:
+    """A folder, a zip or an s3:// prefix. Opening writes nothing. See `S3Backend` for `probed`."""
     text = os.fspath(location)
     if text.startswith("s3://"):
         require_extra("s3", "obstore")
         from .s3 import S3Backend
 
-        return S3Backend(text)
+        return S3Backend(text, probed)
     if "://" in text:
         raise Refused(f"sealrun cannot open {text.partition('://')[0]}:// addresses. Give a folder, a zip or s3://.")
     if is_zip(text):
