@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..store import limits
-from ..store.backend import Location, is_zip
+from ..store.backend import Location, is_zip, lies_inside
 from ..store.errors import Refused
 from ..store.refs import ArrayRef, Blob, Ref
 from ..store.store import Store, stored_keys
@@ -28,7 +28,7 @@ def copy(store: Location, new: Location, *, progress: Progress = silent) -> str 
         if contents.problems:
             raise contents.problems[0].error
         lock = capture.store.read(capture.lock_blob)
-        if "://" not in str(new) and Path(new).resolve().is_relative_to(Path(capture.location).resolve()):
+        if lies_inside(new, capture.location):
             raise Refused(f"{new} is the capture itself, or lies inside it. Give a new place.")
         writer = ZipWriter(Path(new)) if is_zip(new) else None
         with Store(writer) if writer else Store.open(new) as target:

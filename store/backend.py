@@ -46,6 +46,14 @@ def is_zip(location: Location) -> bool:
     return "://" not in str(location) and (path.is_file() or (path.suffix.lower() == ".zip" and not path.exists()))
 
 
+def lies_inside(location: Location, other: Location) -> bool:
+    """Whether `location` is `other`, or a folder or prefix below it."""
+    inner, outer = os.fspath(location), os.fspath(other)
+    if "://" in inner or "://" in outer:
+        return f"{inner}/".startswith(f"{outer.removesuffix('/')}/")
+    return Path(inner).resolve().is_relative_to(Path(outer).resolve())
+
+
 def open_backend(location: Location, probed: bool = False) -> Backend:
     """A folder, a zip or an s3:// prefix. Opening writes nothing. See `S3Backend` for `probed`."""
     text = os.fspath(location)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from ..protocol.attempts import JobRecord
 from ..protocol.capture import Capture
@@ -23,7 +22,7 @@ from ..protocol.sources import installed_sources, require_trust
 from ..protocol.status import Status
 from ..protocol.target import mark, open_target, unfinished_capture_in, write_lock
 from ..protocol.workspace import Workspace
-from ..store.backend import Location
+from ..store.backend import Location, lies_inside
 from ..store.errors import Damaged, Refused
 from ..store.manifest import encode
 from .integrity import check_sha256
@@ -79,7 +78,7 @@ def reproduce(
         locked, identity = origin.lock, origin.id or origin.lock_id
         if not origin.jobs:
             raise Refused(f"{origin.location} is an imported folder, and has nothing to run. Use verify or diff.")
-        if Path(target.backend.location).resolve().is_relative_to(Path(origin.location).resolve()):
+        if lies_inside(fresh, origin.location):
             raise Refused(f"{fresh} is the capture itself, or lies inside it. Give a new folder.")
         found = unfinished_capture_in(target)
         if found and not (resume and (found.state != "started" or reproduction_of(found) == identity)):
