@@ -7,6 +7,7 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 from .errors import Damaged, Refused, StorageError
@@ -131,7 +132,7 @@ class ZipWriter:
 
     def close(self) -> None:
         try:
-            with self._file:
+            with closing(self._file):  # `finish` may have closed it.
                 self._zip.close()
         finally:
             self._temporary.unlink(missing_ok=True)
