@@ -186,7 +186,7 @@ def _receipt_of(future: Future) -> Receipt:
         return Receipt("abandoned", f"Its worker failed. {_reason(error)}")
 
 
-def _reason(error: BaseException | None) -> str:
+def _reason(error: object) -> str:
     if isinstance(error, ImportError):
         return f"It cannot import sealrun ({error}). Install the runner's sealrun there, with the same extras."
     text = str(error) if isinstance(error, SealrunError) else f"{type(error).__name__}: {error}"

@@ -24,6 +24,7 @@ TICKET = TypeAdapter(Ticket)
 
 _POLL_SECONDS = 0.2
 _SHUTDOWN_SECONDS = 2
+_HELD = ("executing", "memory")
 _ENDING = ("closing", "closed", "failed")
 _joined: dict[Any, tuple[Store, Workspace]] = {}
 
@@ -56,7 +57,7 @@ def join(location: str, lock_id: str, release: str, preload: list[str]) -> Calla
 def _leave_when_released(worker: Any, key: Any, held: ExitStack) -> None:
     """Dask drops a client's tasks when it closes or dies, but cannot stop those that are running."""
     with held:
-        while key in worker.state.tasks and worker.status.name not in _ENDING:
+        while worker.status.name not in _ENDING and (task := worker.state.tasks.get(key)) and task.state in _HELD:
             time.sleep(_POLL_SECONDS)
 
 

@@ -151,6 +151,8 @@ class S3Backend:
                 return None
             if tries == self._attempts or not failure.may_pass:
                 raise StorageError(f"Could not {action} in {self.location}: {failure.explained(tries)}")
+            if tries == 1 and failure.status is None:
+                continue  # Most likely a kept connection that was closed: MinIO hangs up after each 412.
             # Not the global generator, which a job may have seeded.
             pause = min(_FIRST_PAUSE_SECONDS * 2 ** (tries - 1), _LONGEST_PAUSE_SECONDS)
             time.sleep(pause * SystemRandom().uniform(0.5, 1.5))
