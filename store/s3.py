@@ -153,6 +153,9 @@ class S3Backend:
                 raise StorageError(f"Could not {action} in {self.location}: {failure.explained(tries)}")
             if tries == 1 and failure.status is None:
                 continue  # Most likely a kept connection that was closed: MinIO hangs up after each 412.
+            if tries == 2 and failure.status is None:
+                # A gateway may have dropped every kept connection, and they outnumber the tries.
+                self._client = new_client(self._bucket, self._prefix)
             # Not the global generator, which a job may have seeded.
             pause = min(_FIRST_PAUSE_SECONDS * 2 ** (tries - 1), _LONGEST_PAUSE_SECONDS)
             time.sleep(pause * SystemRandom().uniform(0.5, 1.5))

@@ -29,6 +29,7 @@ class Request(NamedTuple):
     method: str
     target: str
     head: bytes
+    connection: object
 
     @property
     def kind(self):
@@ -81,7 +82,7 @@ class Proxy:
     async def _exchange(self, reader, writer, from_server, to_server):
         """One request and its reply. Returns what is to become of the connection."""
         head, body = await _message(reader)
-        request = Request(*head.decode().split(" ", 2)[:2], head)
+        request = Request(*head.decode().split(" ", 2)[:2], head, writer)
         self.requests.append(request)
         fault = self.fault(request)
         if self._delay:

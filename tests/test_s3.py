@@ -271,6 +271,16 @@ def test_a_listing_that_breaks_on_a_later_page_goes_on_from_there(proxy, bucket)
     assert len(proxy.requests) == 3
 
 
+def test_a_read_outlasts_more_dead_connections_than_it_has_tries(proxy, bucket):
+    backend = open_backend(bucket)
+    backend.create("key", b"data")
+    proxy.fault = lambda request: "slow"
+    map_in_threads(lambda _: backend.read("key", 4), range(32), 32)
+    dead = {request.connection for request in proxy.requests}
+    proxy.fault = lambda request: "reset" if request.connection in dead else None
+    assert backend.read("key", 4) == b"data"
+
+
 def test_an_oversized_object_is_damage_before_its_body_has_come(proxy, bucket):
     backend = open_backend(bucket)
     backend.create("key", LARGE)
