@@ -132,7 +132,7 @@ class ZipWriter:
 
     def close(self) -> None:
         try:
-            with closing(self._file):  # `finish` may have closed it.
+            with closing(self._file):
                 self._zip.close()
         finally:
             self._temporary.unlink(missing_ok=True)
