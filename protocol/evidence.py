@@ -1,15 +1,19 @@
 """A job's inputs and outputs, as the mappings that a study sees."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ..store.errors import Damaged
 from ..store.manifest import canonical
 from ..store.names import check_path
 from ..store.refs import ArrayRef
 from ..store.store import Store
+from ..store.threads import map_in_threads
 from .records import DatasetInputs, LockedFile, Results
 
 R = TypeVar("R")
@@ -48,13 +52,31 @@ class ArrayCache:
         identity = ref.identity
         array = self._recent.pop(identity, None)
         if array is None:
-            held = ref.size + sum(kept.nbytes for kept in self._recent.values())
-            while self._recent and held > self._capacity:
-                held -= self._recent.pop(next(iter(self._recent))).nbytes
+            self._make_room(ref.size)
             array = self.store.read_array(ref)
             self.checked.add(identity)
         self._recent[identity] = array
         return array
+
+    def prefetch(self, refs: Iterable[ArrayRef]) -> None:
+        """From a bucket, read the first arrays together: one by one, each would wait for two round trips."""
+        if "://" not in self.store.backend.location:
+            return
+        absent = list({ref.identity: ref for ref in refs if ref.identity not in self._recent}.values())
+        totals = [total for total in accumulate(ref.size for ref in absent) if total <= self._capacity // 2]
+        self._make_room(max(totals, default=0))
+
+        def fetch(ref: ArrayRef) -> None:
+            with suppress(Damaged):  # Whoever asks for the array will meet it again.
+                self._recent[ref.identity] = self.store.read_array(ref)
+                self.checked.add(ref.identity)
+
+        map_in_threads(fetch, absent[: len(totals)], self.store.backend.readers)
+
+    def _make_room(self, size: int) -> None:
+        held = size + sum(kept.nbytes for kept in self._recent.values())
+        while self._recent and held > self._capacity:
+            held -= self._recent.pop(next(iter(self._recent))).nbytes
 
 
 def stored_inputs(inputs: DatasetInputs, arrays: ArrayCache) -> Mapping[str, Any]:

@@ -14,6 +14,7 @@ import os
 import shutil
 import signal
 import sys
+import threading
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
@@ -101,6 +102,7 @@ def _perform(request: dict[str, Any], workspace: Path, sender: Connection, inher
         if cap := request["memory_cap"]:
             import resource
 
+            threading.stack_size(1 << 20)  # Stacks count against the cap, and a bucket is read by many threads.
             with suppress(ValueError):  # A lower limit is in force already.
                 resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
     started, cpu_at_start = time.perf_counter(), time.process_time()

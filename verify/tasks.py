@@ -78,6 +78,7 @@ def _check_job(auditor: Auditor, job: Job, blob: Blob, cache: ArrayCache) -> Ite
     results = cache.store.read_manifest(blob, Results)
     if results.job != job:
         yield Lead("jobs", f"its results are those of {results.job}")
+    cache.prefetch(results.arrays.values())
     outputs = Outputs.of(results, cache)
 
     def check_metrics() -> Iterator[Lead]:
