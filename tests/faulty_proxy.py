@@ -6,10 +6,13 @@ Alone, as `python faulty_proxy.py PORT SECONDS`, it prints its port and adds tha
 import asyncio
 import re
 import socket
+import ssl
 import struct
 import sys
 import threading
 from contextlib import closing, suppress
+from datetime import datetime
+from ipaddress import ip_address
 from typing import NamedTuple
 
 import pytest
@@ -44,10 +47,11 @@ class Proxy:
     slow: send the reply in pieces.                  overwrite: act as a server with no conditional puts.
     """
 
-    def __init__(self, upstream_port, delay=0.0, rewrite=None):
+    def __init__(self, upstream_port, delay=0.0, rewrite=None, tls=None):
         self.fault = lambda request: None
         self.requests = []
         self._upstream_port, self._delay, self._rewrite = upstream_port, delay, rewrite
+        self._tls, self._clients = tls, set()
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.port = self._listener.getsockname()[1]
         self._loop = asyncio.new_event_loop()
@@ -64,12 +68,17 @@ class Proxy:
             runner.run(self._serve())
 
     async def _serve(self):
-        server = await asyncio.start_server(self._connection, sock=self._listener, backlog=1024, limit=1 << 20)
+        server = await asyncio.start_server(
+            self._connection, sock=self._listener, backlog=1024, limit=1 << 20, ssl=self._tls
+        )
         await self._stop.wait()
         server.close()
+        for writer in self._clients:
+            writer.transport.abort()
 
     async def _connection(self, reader, writer):
         writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._clients.add(writer)
         with closing(writer), suppress(OSError, EOFError, asyncio.CancelledError):
             then = "redial"
             while then == "redial":
@@ -135,6 +144,26 @@ def first(count, fault, when=lambda request: True):
     """A `Proxy.fault` for the first `count` requests that `when` picks."""
     left = iter([fault] * count)
     return lambda request: next(left, None) if when(request) else None
+
+
+def self_signed(folder):
+    """A server's TLS context for 127.0.0.1, and the PEM file that a client must trust."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key, pem = ec.derive_private_key(12345, ec.SECP256R1()), serialization.Encoding.PEM
+    name = x509.Name.from_rfc4514_string("CN=loopback")
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, datetime(2020, 1, 1), datetime(2120, 1, 1))
+    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    certificate = draft.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    (folder / "certificate.pem").write_bytes(certificate.public_bytes(pem))
+    (folder / "key.pem").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "certificate.pem", folder / "key.pem")
+    return context, folder / "certificate.pem"
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from itertools import pairwise
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from faulty_proxy import Proxy, first, proxy  # noqa: F401
+from faulty_proxy import Proxy, first, proxy, self_signed  # noqa: F401
 from minio_server import (  # noqa: F401
     ACCESS_KEY,
     PUBLIC_BUCKET,
@@ -26,12 +26,13 @@ from minio_server import (  # noqa: F401
 from support import results_digests, sealrun, small_protocol, snapshot
 from trivial_study import trivial_protocol
 
+from sealrun.protocol.capture import Capture
 from sealrun.protocol.status import status
 from sealrun.store import s3
 from sealrun.store.backend import open_backend
 from sealrun.store.errors import Damaged, Refused, StorageError
 from sealrun.store.s3_client import INSTANCE_CREDENTIALS
-from sealrun.store.store import Store
+from sealrun.store.store import Store, stored_keys
 from sealrun.store.threads import map_in_threads
 
 LARGE = random.Random(0).randbytes(1 << 20)
@@ -179,6 +180,17 @@ def test_real_damage_in_a_bucket_is_a_finding_for_each_object(minio, imported):
     result = sealrun("verify", imported, "--json")
     assert result.code == 1
     assert sorted(finding["message"][:5] for finding in result.json["findings"]) == ["1.txt", "2.txt", "3.txt"]
+
+
+def test_a_damaged_array_that_is_read_ahead_is_still_one_finding(minio, stored_run, bucket):
+    assert sealrun("copy", stored_run, bucket).code == 0
+    with Capture.open(bucket) as capture:
+        ref = next(ref for ref in capture.results(capture.job("digits", "er", 2)).arrays.values() if ref.size > 1000)
+    minio.request("PUT", f"{bucket.removeprefix('s3://')}/{stored_keys(ref)[-1]}", b"not a chunk")
+    result = sealrun("verify", bucket, "--json")
+    (finding,) = result.json["findings"]
+    assert ref.key in finding["message"]
+    assert "digits/er/2" in finding["jobs"]
 
 
 # Conditional puts
@@ -362,6 +374,16 @@ def test_a_public_bucket_is_read_unsigned_and_no_metadata_service_is_asked(proxy
         monkeypatch.setenv(INSTANCE_CREDENTIALS, "1")
         assert sealrun("verify", public).code == 2
         assert metadata_service.requests[0].target == "/latest/api/token"
+
+
+def test_https_needs_a_trusted_certificate(minio, imported, tmp_path, monkeypatch):
+    context, certificate = self_signed(tmp_path)
+    with closing(Proxy(minio.port, tls=context)) as secure:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://127.0.0.1:{secure.port}")
+        monkeypatch.delenv("AWS_ALLOW_HTTP")
+        assert_could_not_check(sealrun("verify", imported), "certificate is not trusted")
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(certificate))
+        assert sealrun("verify", imported).code == 0
 
 
 @pytest.mark.parametrize(
