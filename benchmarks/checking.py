@@ -8,7 +8,7 @@ from blake3 import blake3
 from sealrun import api
 
 from .timing import PEERS, ratio, seconds, side_by_side, timed
-from .trees import clear, make_tree, time_check, time_import
+from .trees import clear, make_tree, set_aside, time_check, time_import
 
 QUIET = {"RESTIC_PASSWORD": "benchmark", "DVC_NO_ANALYTICS": "1"}
 
@@ -27,13 +27,15 @@ def against_peers(scratch, size, files, total_bytes, targets):
     restic = ["restic", "--repo", repository, "--no-cache"]
 
     def restic_backup():
-        clear(repository)
+        set_aside(repository)
         timed(*restic, "init", **QUIET)
         return timed(*restic, "backup", tree, **QUIET)
 
     def dvc_add():
         (tree.parent / "tree.dvc").unlink(missing_ok=True)
-        clear(tree.parent / ".dvc", scratch / "dvc-state")
+        if (tree.parent / ".dvc").exists():
+            (tree.parent / ".dvc").rename(scratch / "dvc-cache")
+        set_aside(scratch / "dvc-cache", scratch / "dvc-state")
         options = {"cwd": tree.parent, "DVC_SITE_CACHE_DIR": str(scratch / "dvc-state"), **QUIET}
         timed(PEERS / "dvc", "init", "--no-scm", **options)
         timed(PEERS / "dvc", "config", "core.check_update", "false", **options)
@@ -44,7 +46,7 @@ def against_peers(scratch, size, files, total_bytes, targets):
     )
     for peer in list(wrote)[1:]:
         yield f"`import`, {size}, against {peer}", ratio(wrote["ours"].wall, wrote[peer].wall), targets[0]
-    clear(store)
+    set_aside(store)
     imported = seconds(lambda: api.import_folder(tree, store), rounds=1)
 
     bag = shutil.copytree(tree, scratch / "bag")
@@ -65,7 +67,6 @@ def against_peers(scratch, size, files, total_bytes, targets):
     contents = [path.read_bytes() for path in paths]
     hashing, reading = on_two_threads(blake3, contents), on_two_threads(lambda path: blake3(path.read_bytes()), paths)
     yield f"Bare BLAKE3 on two threads, {size}", f"{hashing:.2f} s from memory; {reading:.2f} s from the files", ""
-    clear(scratch)
 
 
 def on_two_threads(work, items):

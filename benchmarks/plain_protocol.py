@@ -18,7 +18,7 @@ output_of = torch.tensor(np.argsort(np.random.RandomState(SEED).permutation(10))
 X, Y = torch.tensor(data["x_train"]), output_of[torch.tensor(data["y_train"]).long()]
 TEST, TEST_Y = torch.tensor(data["x_test"]), output_of[torch.tensor(data["y_test"]).long()]
 FITTING, CALIBRATION = (torch.tensor(data[part]).long() for part in ("fitting", "calibration"))
-ALL = torch.cat([FITTING, CALIBRATION])
+ALL, SCALED_TEST = torch.cat([FITTING, CALIBRATION]), TEST / 255
 
 
 def arriving(ids, arrival):
@@ -51,7 +51,7 @@ def mlp(cosine=False):
 
 @torch.no_grad()
 def network_logits(network):
-    return network(TEST / 255)
+    return network(SCALED_TEST)
 
 
 class Reservoir:
@@ -166,7 +166,7 @@ def distances(prototypes, images, dtype=torch.float32):
     found, u = torch.full((len(images), 10), 4.0, dtype=dtype), unit(images).to(dtype)
     for output, centres in prototypes.items():
         centres = centres.to(dtype)
-        found[:, output] = ((centres * centres).sum(1) - 2 * u @ centres.T).min(dim=1).values + 1
+        found[:, output] = ((centres * centres).sum(1) - u @ (2 * centres.T)).min(dim=1).values + 1
     return found
 
 

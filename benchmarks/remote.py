@@ -1,7 +1,4 @@
-"""Buckets and clusters, on a MinIO and a Dask cluster of its own on loopback. Needs `minio` and `rclone` on PATH.
-
-python -m benchmarks.remote [--many-jobs]
-"""
+"""Buckets and clusters, on a MinIO and a Dask cluster of its own on loopback. Needs `minio` and `rclone` on PATH."""
 
 import os
 import shutil
@@ -15,16 +12,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest import mock
 
-TESTS = Path(__file__).parent.parent / "tests"
-sys.path.append(str(TESTS))
+from dask_cluster import Cluster
+from faulty_proxy import Proxy
+from minio_server import ACCESS_KEY, SECRET_KEY, Minio, aws_variables, foreign_variables, new_prefix
+from trivial_study import trivial_protocol
 
-from dask_cluster import Cluster  # noqa: E402
-from faulty_proxy import Proxy  # noqa: E402
-from minio_server import ACCESS_KEY, SECRET_KEY, Minio, aws_variables, foreign_variables, new_prefix  # noqa: E402
-from support import SEALRUN  # noqa: E402
-from trivial_study import trivial_protocol  # noqa: E402
+from sealrun.api import status
 
-from sealrun.protocol.status import status  # noqa: E402
+from .timing import REPOSITORY, SEALRUN
 
 Row = tuple[str, str, str]
 
@@ -34,7 +29,9 @@ WORKERS = 2
 RCLONE_TUNED = ("--transfers", "64", "--checkers", "64")
 
 
-def measure(scratch: Path) -> Iterator[Row]:
+def measure(setting) -> Iterator[Row]:
+    scratch = setting.scratch
+    yield from _many_jobs(scratch)
     if missing := [name for name in ("minio", "rclone") if not shutil.which(name)]:
         yield "buckets and clusters", f"not measured: no {' or '.join(missing)} on PATH", ""
         return
@@ -47,7 +44,7 @@ def measure(scratch: Path) -> Iterator[Row]:
         yield from _requests(minio, scratch)
 
 
-def measure_many_jobs(scratch: Path, few: int = 1_000, many: int = 10_000) -> Iterator[Row]:
+def _many_jobs(scratch: Path, few: int = 1_000, many: int = 10_000) -> Iterator[Row]:
     def run(jobs: int) -> float:
         protocol = trivial_protocol(scratch / f"study-{jobs}", jobs // 10, methods=10)
         return _sealrun("run", scratch / f"jobs-{jobs}", "--protocol", protocol, "--workers", WORKERS)
@@ -148,7 +145,7 @@ def _pointed_at(port: int) -> Iterator[None]:
 
 @contextmanager
 def _delayed(minio: Minio, seconds: float) -> Iterator[None]:
-    command = [sys.executable, TESTS / "faulty_proxy.py", str(minio.port), str(seconds)]
+    command = [sys.executable, REPOSITORY / "tests" / "faulty_proxy.py", str(minio.port), str(seconds)]
     with (
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as proxy,
         _pointed_at(int(proxy.stdout.readline())),
@@ -177,9 +174,3 @@ def _timed(command: list[object], variables: dict[str, str]) -> float:
     done = subprocess.run(list(map(str, command)), env=variables, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return time.perf_counter() - started
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        for cells in (measure_many_jobs if "--many-jobs" in sys.argv else measure)(Path(temporary)):
-            print(*cells, sep=" | ", flush=True)

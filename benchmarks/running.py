@@ -81,7 +81,8 @@ def limit_row(dataset, costs, ours, plain):
     )
     floor = (total["neural"] + total["rff"] + total["kmeans"] + uncounted_single) / single / 1e9
     floor += (total["ridge"] + total["covariance"] + uncounted_double) / double / 1e9
-    measured = f"{floor:.1f} s at {single:.0f} and {double:.0f} GFLOP/s, {floor / ours:.0%} of the run; allows {plain / floor:.2f}×"
+    rates = f"{single:.0f} (float32) and {double:.0f} (float64) GFLOP/s"
+    measured = f"{floor:.1f} s at {rates}: {floor / ours:.0%} of the run; the limit is {plain / floor:.2f}×"
     return f"Its matrix products alone, {dataset}", measured, ""
 
 

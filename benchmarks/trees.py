@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -28,8 +30,15 @@ def clear(*folders):
     os.sync()
 
 
+def set_aside(*folders):
+    """Frees the names without deleting: ext4 is slow to make files just after as many were deleted."""
+    for folder in filter(Path.exists, folders):
+        folder.rename(tempfile.mkdtemp(dir=folder.parent))
+    os.sync()
+
+
 def time_import(tree, store):
-    clear(store)
+    set_aside(store)
     return timed(SEALRUN, "import", tree, store)
 
 

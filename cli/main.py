@@ -1,5 +1,6 @@
 """The `sealrun` command: exit codes, and errors as one or two lines."""
 
+import gc
 import io
 import os
 import signal
@@ -17,6 +18,7 @@ COMMANDS = {
     "explain": "explain", "analyze": "analyze", "report": "report", "status": "status", "ls": "ls", "get": "get",
     "import": "import_folder", "copy": "copy", "sign": "sign",
 }  # fmt: skip
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Commands(click.Group):
@@ -68,10 +70,26 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
     return 2
 
 
+def _keep_freed_memory() -> None:
+    """glibc would hand each large buffer back to the kernel, and fault it in again for the next."""
+    if sys.platform == "linux":
+        import ctypes
+
+        mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+
+
 def main() -> None:
+    _keep_freed_memory()
+    # Together these save a tenth of a second: no search for pydantic plugins, and rare collections.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # What goes into a file or a pipe is UTF-8 in any locale.
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
-    sys.exit(invoke())
+    code = invoke()
+    gc.freeze()
+    sys.exit(code)

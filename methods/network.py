@@ -39,8 +39,11 @@ class Network:
     """ReLU layers over (out, in) weights. A last layer with no bias is a cosine head."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray], depth: int, trainable: bool = False) -> None:
+        """A trainable one has its own weights, column by column, which makes the products a little faster."""
         names = (f"network.{layer}.{part}" for layer in range(depth + 1) for part in ("weight", "bias"))
-        self.arrays = {name: arrays[name].copy() if trainable else arrays[name] for name in names if name in arrays}
+        self.arrays = {
+            name: arrays[name].copy(order="F") if trainable else arrays[name] for name in names if name in arrays
+        }
         *self._body, self._head = (
             (self.arrays[f"network.{layer}.weight"], self.arrays.get(f"network.{layer}.bias"))
             for layer in range(depth + 1)
@@ -73,7 +76,7 @@ class Network:
         for weight, bias in self._body:
             hidden = activations[-1] @ weight.T
             hidden += bias
-            activations.append(np.maximum(hidden, 0, out=hidden))
+            activations.append(np.maximum(hidden, np.zeros(len(weight), np.float32), out=hidden))
         return activations
 
     def _apply_head(self, hidden: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
@@ -100,9 +103,9 @@ def _descend(
     needs_input_gradient: bool,
 ) -> np.ndarray:
     below = gradient @ weight if needs_input_gradient else gradient
-    weight -= gradient.T @ inputs
+    np.subtract(weight.T, inputs.T @ gradient, out=weight.T)
     if bias is not None:
-        bias -= gradient.sum(axis=0)
+        bias -= np.ones(len(gradient), np.float32) @ gradient
     return below
 
 
@@ -122,8 +125,12 @@ def _normalise(rows: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.
 
 def cross_entropy_gradient(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The gradient of the mean cross-entropy in the logits, (n, outputs). A logit of -inf is masked."""
-    gradient = np.exp(logits - logits.max(axis=1, keepdims=True))
-    gradient /= gradient.sum(axis=1, keepdims=True)
+    # NumPy reduces along ten columns slowly, and along ten rows quickly.
+    chances = logits.T.copy()
+    chances -= chances.max(axis=0)
+    np.exp(chances, out=chances)
+    chances /= chances.sum(axis=0)
+    gradient = chances.T
     gradient[np.arange(len(labels)), labels] -= 1
     gradient /= len(labels)
     return gradient

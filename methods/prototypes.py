@@ -1,5 +1,6 @@
 """Nearest-prototype classification, over k-means centres of each class's unit-length images."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
@@ -63,8 +64,8 @@ class PrototypeSettings(Method):
 
     prototypes: PositiveInt = 128
     kmeans_batch_size: PositiveInt = 1024
-    kmeans_steps: PositiveInt = 24
-    """Rounded to whole passes over the class, at least two. The default keeps inertia within 1% of scikit-learn's."""
+    kmeans_steps: PositiveInt = 12
+    """With the other defaults, this keeps inertia within 1% of scikit-learn's own stopping rule."""
 
     libraries: ClassVar[tuple[str, ...]] = ("sklearn.cluster",)
 
@@ -74,22 +75,24 @@ class PrototypeSettings(Method):
 
         arrays, cost = {}, Counter(fitting_examples=len(arrival.train))
         for output in arrival.outputs:
-            points, seed = arrival.train.of(output).unit().copy(), arrival.seed_for(f"kmeans/{output}")
+            points, rng = arrival.train.of(output).unit(), arrival.rng(f"kmeans/{output}")
             batch_size = min(self.kmeans_batch_size, len(points))
-            with config_context(assume_finite=True):
-                model = MiniBatchKMeans(
-                    self.prototypes,
-                    init=_seed_centres(points, self.prototypes, np.random.default_rng(seed)),  # pyright: ignore
-                    n_init=1,  # pyright: ignore
-                    init_size=self.prototypes,
-                    batch_size=batch_size,
-                    max_iter=max(round(self.kmeans_steps * batch_size / len(points)), 2),
-                    max_no_improvement=None,  # pyright: ignore
-                    compute_labels=False,
-                    random_state=seed,
-                ).fit(points)
+            model = MiniBatchKMeans(
+                self.prototypes,
+                init=_seed_centres(points, self.prototypes, rng),  # pyright: ignore[reportArgumentType]
+                n_init=1,  # pyright: ignore[reportArgumentType]
+                batch_size=batch_size,
+                compute_labels=False,
+                random_state=rng.integers(2**32),
+            )
+            # Shuffled passes get as far in half the steps of `fit`, which draws with replacement.
+            passes = range(math.ceil(self.kmeans_steps * batch_size / len(points)))
+            order = np.concatenate([rng.permutation(len(points)) for _ in passes])
+            with config_context(assume_finite=True, skip_parameter_validation=True):
+                for rows in order[: self.kmeans_steps * batch_size].reshape(-1, batch_size):
+                    model.partial_fit(points.take(rows, axis=0))
             arrays[centres_name(output)] = centres = np.asarray(model.cluster_centers_)
-            cost.update(solver_calls=1, kmeans_flops=2 * model.n_steps_ * batch_size * centres.size)
+            cost.update(solver_calls=1, kmeans_flops=2 * self.kmeans_steps * batch_size * centres.size)
         return arrays, cost
 
     def centres_layout(self, problem: Problem, classes: Iterable[int]) -> Layout:
@@ -97,6 +100,8 @@ class PrototypeSettings(Method):
 
     def refuse_unworkable(self, problem: Problem) -> None:
         super().refuse_unworkable(problem)
+        if self.kmeans_batch_size < self.prototypes:
+            raise MethodError("kmeans_batch_size must be at least the number of prototypes. Raise it.")
         if min(problem.class_sizes) < self.prototypes:
             raise MethodError(
                 f"A class has {min(problem.class_sizes)} training images, fewer than its {self.prototypes} "

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Literal
 
 from ..store.backend import Location
+from ..store.durability import name_once
 from ..store.errors import Refused
-from ..store.local import name_once
 from ..store.names import inside, refuse_clashes
 from ..store.refs import ArrayRef, Blob
 from ..store.threads import map_in_threads

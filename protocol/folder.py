@@ -7,7 +7,7 @@ from ..store.backend import Location
 from ..store.errors import Refused
 from ..store.manifest import encode
 from ..store.names import check_path, refuse_clashes
-from ..store.refs import Blob
+from ..store.refs import PART_BYTES, Blob
 from ..store.store import Store
 from .capture import Capture
 from .plan import FOLDER_STUDY, Plan
@@ -35,6 +35,7 @@ def import_folder(folder: Location, store: Location, *, progress: Progress = sil
             raise Refused(f"{found.location} already holds a run, and sealrun overwrites nothing. Give a new folder.")
         sizes, empty_folders = _scan(root)
         mark(target)
+        target.expect_many_files()
         paths, listings, done, total = sorted(sizes), [], 0, sum(sizes.values())
         for first in range(0, max(len(paths), 1), _FILES_PER_LISTING):
             files = {}
@@ -75,9 +76,9 @@ def _scan(root: Path) -> tuple[dict[str, int], list[str]]:
 
 
 def _put_file(store: Store, path: str) -> Blob:
-    with open(path, "rb") as file:  # noqa: PTH123
+    with open(path, "rb", buffering=4096) as file:  # noqa: PTH123
         before = os.fstat(file.fileno())
-        blob = store.put_stream(file)
+        blob = store.put(file.read(before.st_size + 1)) if before.st_size < PART_BYTES else store.put_stream(file)
         if (blob.size, os.fstat(file.fileno()).st_mtime_ns) != (before.st_size, before.st_mtime_ns):
             raise Refused(f"{path} changed while it was being read. Import again when nothing is writing to it.")
     return blob

@@ -106,22 +106,7 @@ class Study(ABC):
             keys=3,
             rows=[row([*job.key, job.status, *map(job.metrics.get, names)], [job.index]) for job in jobs],
         )
-        summary = Table(
-            name="summary",
-            title="Means across seeds",
-            columns=[*columns("text", "dataset", "method", "metric"), *estimate_columns("number")],
-            keys=3,
-            rows=[
-                row(
-                    [*key, name, *estimate(job.metrics.get(name) for job in group)],
-                    (job.index for job in group),
-                )
-                for key, group in across_seeds(jobs)
-                for name in names
-            ],
-            notes=[INTERVAL_NOTE, *failure_notes(jobs)],
-        )
-        return [summary, runs]
+        return [summary_table("summary", "Means across seeds", jobs, list(names)), runs]
 
     def described_plan(self) -> Plan:
         """The draft plan with every setting checked, and defaults filled in."""
@@ -161,6 +146,21 @@ def across_seeds(jobs: Iterable[ScoredJob]) -> Iterator[tuple[tuple[str, str], l
     for job in jobs:
         groups.setdefault((job.job.dataset, job.job.method), []).append(job)
     return iter(groups.items())
+
+
+def summary_table(name: str, title: str, jobs: Sequence[ScoredJob], metrics: Sequence[str]) -> Table:
+    return Table(
+        name=name,
+        title=title,
+        columns=[*columns("text", "dataset", "method", "metric"), *estimate_columns("number")],
+        keys=3,
+        rows=[
+            row([*key, metric, *estimate(job.metrics.get(metric) for job in group)], (job.index for job in group))
+            for key, group in across_seeds(jobs)
+            for metric in metrics
+        ],
+        notes=[INTERVAL_NOTE, *failure_notes(jobs)],
+    )
 
 
 def failure_notes(jobs: Iterable[ScoredJob]) -> list[str]:

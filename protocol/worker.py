@@ -24,6 +24,7 @@ _THREAD_VARIABLES = (
 _FIXED_ENVIRONMENT = dict.fromkeys(_THREAD_VARIABLES, "1") | {
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
+    "PYDANTIC_DISABLE_PLUGINS": "__all__",
     # glibc would hand each large array back to the kernel, and fault it in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),

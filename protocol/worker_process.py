@@ -58,11 +58,13 @@ def serve(runner_pid: int, workspace: Path) -> None:
 
 
 def _preload(modules: list[str]) -> None:
+    gc.disable()  # Imports make little garbage, and would spend a tenth of their time looking for it.
     for name in modules:
         if name not in sys.modules:
             with suppress(Exception):  # The task that needs it will report why it cannot be imported.
                 importlib.import_module(name)
     gc.freeze()  # Else each child's collections would copy every page of these libraries.
+    gc.enable()
 
 
 def _supervise(request: dict[str, Any], workspace: Path, runner: psutil.Process, pipes: list[IO]) -> dict[str, Any]:

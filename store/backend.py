@@ -1,9 +1,9 @@
 """Where a store's keys live. The only write is an atomic create-if-absent."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from .errors import Refused, require_extra
 
@@ -39,6 +39,17 @@ class Backend(Protocol):
         ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class BatchBackend(Protocol):
+    """A backend that creates many keys for less than it takes one by one."""
+
+    batch: int
+
+    def create_many(self, files: Mapping[str, bytes]) -> list[str]:
+        """`create` each. Returns the keys that had content already."""
+        ...
 
 
 def is_zip(location: Location) -> bool:

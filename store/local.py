@@ -4,12 +4,20 @@
 import errno
 import os
 import stat
-import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from .durability import (
+    can_sync_file_system,
+    make_durable_folder,
+    name_once,
+    start_writeback,
+    sync_file,
+    sync_file_system,
+    sync_folder,
+)
 from .errors import Damaged, StorageError
 
 STAGING = ".staging"
@@ -17,12 +25,14 @@ STAGING = ".staging"
 # O_NONBLOCK, so that a named pipe in a stranger's capture cannot hang the reader.
 _READ = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-_NO_HARD_LINKS = {errno.EPERM, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL}
+_WORTH_ONE_SYNC = 16
+_WORTH_WRITING_EARLY = 1 << 16
 _LINK = "is a symbolic link, which sealrun does not follow inside a capture"
 
 
 class LocalBackend:
     writers = 16
+    batch = 256
 
     def __init__(self, root: Path) -> None:
         self.location = os.path.abspath(root)
@@ -57,17 +67,21 @@ class LocalBackend:
             raise self._failure("read", key, error) from None
 
     def create(self, key: str, data: bytes) -> bool:
-        final = f"{self.location}/{key}"
+        return not self.create_many({key: data})
+
+    def create_many(self, files: Mapping[str, bytes]) -> list[str]:
+        new = {key: data for key, data in files.items() if not os.path.lexists(f"{self.location}/{key}")}
         try:
-            created = not os.path.lexists(final) and self._publish(key, data)
+            created = self._publish(new) if new else set()
         except OSError as error:
-            raise self._failure("write", key, error) from None
-        # Also when it was there: the process that made it may not have synced its name yet.
+            raise self._failure("write", next(iter(new)), error) from None
+        # Also for what was there: the process that made it may not have synced its name yet.
         with self._sync_lock:
-            while key:
-                key = key.rpartition("/")[0]
-                self._unsynced.add(f"{self.location}/{key}")
-        return created
+            for key in files:
+                while key:
+                    key = key.rpartition("/")[0]
+                    self._unsynced.add(f"{self.location}/{key}")
+        return [key for key in files if key not in created]
 
     def sync(self) -> None:
         with self._sync_lock:
@@ -105,22 +119,49 @@ class LocalBackend:
             with suppress(OSError):  # Another writer may be using it.
                 os.rmdir(self._staging)
 
-    def _publish(self, key: str, data: bytes) -> bool:
-        with suppress(FileNotFoundError):
-            self._refuse_linked_folders(key)
-        temporary = f"{self._staging}/{os.urandom(12).hex()}"
+    def _publish(self, files: Mapping[str, bytes]) -> set[str]:
+        """All content is durable before any of it is named. Returns the keys that were free."""
+        token = os.urandom(12).hex()
+        temporaries = {key: f"{self._staging}/{token}-{number}" for number, key in enumerate(files)}
         try:
-            with open(self._open_staged(temporary), "wb") as file:
-                file.write(data)
-                file.flush()
-                sync_file(file.fileno())
-            final = f"{self.location}/{key}"
-            if key.rpartition("/")[0] not in self._real_folders:
-                os.makedirs(os.path.dirname(final), exist_ok=True)
-            return name_once(temporary, final)
+            self._write_durably({temporaries[key]: data for key, data in files.items()})
+            for key in files:
+                self._make_folder_for(key)
+            return {key for key, temporary in temporaries.items() if name_once(temporary, f"{self.location}/{key}")}
         finally:
-            with suppress(OSError):
-                os.unlink(temporary)
+            for temporary in temporaries.values():
+                with suppress(OSError):
+                    os.unlink(temporary)
+
+    def _write_durably(self, files: Mapping[str, bytes]) -> None:
+        make_durable_folder(self.location)
+        # One sync for many files is several times as fast as one for each.
+        together = len(files) >= _WORTH_ONE_SYNC and can_sync_file_system(self.location)
+        root = os.open(self.location, os.O_RDONLY) if together else None
+        try:
+            for temporary, data in files.items():
+                descriptor = self._open_staged(temporary)
+                try:
+                    rest = memoryview(data)
+                    while rest:
+                        rest = rest[os.write(descriptor, rest) :]
+                    if not together:
+                        sync_file(descriptor)
+                    elif len(data) >= _WORTH_WRITING_EARLY:
+                        start_writeback(descriptor)
+                finally:
+                    os.close(descriptor)
+            if root is not None:
+                sync_file_system(root)
+        finally:
+            if root is not None:
+                os.close(root)
+
+    def _make_folder_for(self, key: str) -> None:
+        try:
+            self._refuse_linked_folders(key)
+        except FileNotFoundError:
+            os.makedirs(f"{self.location}/{key.rpartition('/')[0]}", exist_ok=True)
 
     def _open_staged(self, temporary: str) -> int:
         if not self._staged and os.path.islink(self._staging):
@@ -130,7 +171,6 @@ class LocalBackend:
             try:
                 return os.open(temporary, _CREATE, 0o666)
             except FileNotFoundError:
-                _make_durable_folder(self.location)
                 with suppress(FileExistsError):
                     os.mkdir(self._staging)
         return os.open(temporary, _CREATE, 0o666)
@@ -145,66 +185,3 @@ class LocalBackend:
 
     def _failure(self, action: str, key: str, error: OSError) -> StorageError:
         return StorageError(f"Could not {action} {key} in {self.location}: {error.strerror}.")
-
-
-def name_once(temporary: str, final: str) -> bool:
-    """Give a finished file its name, unless that name is taken. The temporary name may remain."""
-    try:
-        if sys.platform == "win32":
-            os.rename(temporary, final)  # Never replaces a file on Windows.
-        else:
-            os.link(temporary, final)
-    except FileExistsError:
-        return False
-    except OSError as error:
-        if sys.platform == "win32" or error.errno not in _NO_HARD_LINKS:
-            raise
-        return _rename_under_lock(temporary, final)
-    return True
-
-
-def _rename_under_lock(temporary: str, final: str) -> bool:
-    """For file systems with no hard links, such as exFAT. The kernel frees a dead writer's lock."""
-    import fcntl
-
-    folder = os.open(os.path.dirname(final), os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        if os.path.lexists(final):
-            return False
-        os.rename(temporary, final)
-        return True
-    finally:
-        os.close(folder)
-
-
-def sync_file(descriptor: int) -> None:
-    if sys.platform == "darwin":
-        import fcntl
-
-        # There, fsync stops at the drive's cache. Network volumes offer nothing more.
-        with suppress(OSError):
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-            return
-    os.fsync(descriptor)
-
-
-def sync_folder(folder: str) -> None:
-    if sys.platform == "win32":  # Windows cannot open a folder, and NTFS journals names itself.
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # Some network file systems have no folder sync.
-            raise
-    finally:
-        os.close(descriptor)
-
-
-def _make_durable_folder(folder: str) -> None:
-    if not os.path.isdir(folder):
-        parent = os.path.dirname(folder)
-        _make_durable_folder(parent)
-        os.makedirs(folder, exist_ok=True)
-        sync_folder(parent)

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO, Self, get_args
 
 from . import limits, zarr_layout
-from .backend import Backend, Location, open_backend
+from .backend import Backend, BatchBackend, Location, open_backend
 from .errors import Damaged
 from .manifest import M, Model, decode, digest_of, encode
 from .refs import PART_BYTES, ArrayRef, Blob, DataType, Ref
@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # Checking bytes needs no NumPy, which takes as long to impor
 _CLUTTER = re.compile(r"(?i)(?:^|/)(?:__MACOSX/.*|\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini)\Z")
 _PART_LINE = 65
 _WRITES_IN_FLIGHT = 512
+_BATCH_WRITERS = 2
 
 
 def is_clutter(key: str) -> bool:
@@ -57,6 +58,13 @@ class Store:
         self._writes: deque[Future[None]] = deque()
         self._budget = ByteBudget()
         self._queue_lock = threading.Lock()
+        self._batcher: BatchBackend | None = None
+        self._batch: dict[str, bytes] = {}
+        self._batch_bytes = 0
+
+    def expect_many_files(self) -> None:
+        """From now on `put`, from one thread only, gathers small files and writes them together."""
+        self._batcher = self.backend if isinstance(self.backend, BatchBackend) else None
 
     @classmethod
     def open(cls, location: Location) -> Self:
@@ -77,7 +85,13 @@ class Store:
         if len(data) > limits.OBJECT_BYTES:
             return self.put_stream(io.BytesIO(data))
         blob = Blob.of(data)
-        self._write_later(blob.key, len(data), lambda: self.ensure(blob.key, data))
+        if not self._batcher or len(data) >= PART_BYTES:
+            self._write_later(blob.key, len(data), lambda: self.ensure(blob.key, data))
+        else:
+            self._batch[blob.key] = data
+            self._batch_bytes += len(data)
+            if len(self._batch) >= self._batcher.batch or self._batch_bytes >= limits.OBJECT_BYTES:
+                self._write_batch()
         return blob
 
     def put_stream(self, file: BinaryIO) -> Blob:
@@ -106,8 +120,8 @@ class Store:
 
     def ensure(self, key: str, data: bytes) -> None:
         """Create `key` now, or check that it holds `data` already."""
-        if not self.backend.create(key, data) and self.backend.read(key, len(data)) != data:
-            raise Damaged(key, "exists already, with other content")
+        if not self.backend.create(key, data):
+            self._confirm(key, data)
 
     def ensure_array(self, ref: ArrayRef, chunk_files: list[bytes]) -> None:
         for chunk, data in zip(zarr_layout.chunks(ref), chunk_files, strict=True):
@@ -121,6 +135,7 @@ class Store:
 
     def flush(self) -> None:
         """Return once all that was put is durable."""
+        self._write_batch()
         with self._queue_lock:
             self._wait_for_writes(0)
         self.backend.sync()
@@ -223,18 +238,37 @@ class Store:
             raise Damaged(key, "is missing")
         return data
 
-    def _write_later(self, key: str, size: int, write: Callable[[], None]) -> None:
+    def _confirm(self, key: str, data: bytes) -> None:
+        if self.backend.read(key, len(data)) != data:
+            raise Damaged(key, "exists already, with other content")
+
+    def _write_batch(self) -> None:
+        batcher, files = self._batcher, self._batch
+        if not (batcher and files):
+            return
+
+        def write() -> None:
+            for key in batcher.create_many(files):
+                self._confirm(key, files[key])
+
+        self._write_later(None, self._batch_bytes, write)
+        self._batch, self._batch_bytes = {}, 0
+
+    def _write_later(self, key: str | None, size: int, write: Callable[[], None]) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
         with self._queue_lock:
             if key in self._known:
                 return
             self._wait_for_writes(_WRITES_IN_FLIGHT)
-            self._writers = self._writers or ThreadPoolExecutor(self.backend.writers)
+            self._writers = self._writers or ThreadPoolExecutor(
+                _BATCH_WRITERS if self._batcher else self.backend.writers
+            )
             self._budget.take(size)
             self._writes.append(self._writers.submit(write))
             self._writes[-1].add_done_callback(lambda _: self._budget.give_back(size))
-            self._known.add(key)
+            if key:
+                self._known.add(key)
 
     def _wait_for_writes(self, may_remain: int) -> None:
         while self._writes and (len(self._writes) > may_remain or self._writes[0].done()):

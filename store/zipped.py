@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from .durability import name_once, sync_file, sync_folder
 from .errors import Damaged, Refused, StorageError
-from .local import STAGING, name_once, sync_file, sync_folder
+from .local import STAGING
 from .store import is_clutter
 
 _TOP_RECORD = re.compile(r"((?:.*/)?)(?:sealrun|lock|seal)\.json")

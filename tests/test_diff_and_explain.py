@@ -35,6 +35,7 @@ def test_one_changed_line_of_a_method_is_run_as_locked_and_shown_as_a_unified_di
     screen = first_screen(sealrun("diff", tiny, tmp_path / "b"))
     assert "-    gradient /= len(labels)\n  +    gradient /= 2 * len(labels)" in screen
     assert "jobs (4 differ)" in screen
+    assert "(sealrun/methods/network.py)" in sealrun("verify", tmp_path / "b").text
 
 
 def test_one_changed_training_image_is_named(tiny, tmp_path):

@@ -67,11 +67,11 @@ def test_the_wheel_works_beside_a_users_modules_and_reproduces_the_checkouts_cap
         sealrun verify demo
         sealrun verify '{tiny}'
         sealrun reproduce '{tiny}' fresh
-        python -P -c 'import sealrun.store as s, pathlib; print(*pathlib.Path(s.__file__).parents[1].glob("*/py.typed"))'
+        ls "$(python -P -c 'import sealrun.store as s; print(s.__path__[0])')"/../*/py.typed
     """
     output = shell("sh", script)
     assert "4 of 4 jobs identical" in output
-    assert len(re.findall(r"site-packages/sealrun/\w+/py.typed", output)) == 6
+    assert len(re.findall(r"site-packages/sealrun/store/\.\./\w+/py.typed", output)) == 6
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

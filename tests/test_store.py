@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from support import flip_byte, snapshot
 
-from sealrun.store import limits, local, zarr_layout
+from sealrun.store import durability, limits, local, zarr_layout
 from sealrun.store.errors import Damaged, StorageError
 from sealrun.store.refs import ArrayRef
 from sealrun.store.store import Store
@@ -161,7 +161,7 @@ def test_write_once_holds_with_the_file_calls_of_other_systems(store, tmp_path, 
     if system == "no hard links":
         monkeypatch.setattr(os, "link", refuse)
     else:
-        monkeypatch.setattr(local, "sys", type("sys", (), {"platform": system}))
+        monkeypatch.setattr(durability, "sys", type("sys", (), {"platform": system}))
         monkeypatch.setattr(os, "rename", rename_as_windows_does)
         monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
     assert store.record("a/slot", b"first")
@@ -169,6 +169,28 @@ def test_write_once_holds_with_the_file_calls_of_other_systems(store, tmp_path, 
     (tmp_path / "late").write_bytes(b"second")
     assert not local.name_once(str(tmp_path / "late"), str(tmp_path / "a/slot"))
     assert (tmp_path / "a/slot").read_bytes() == b"first"
+
+
+def test_a_batch_is_named_only_after_its_sync_and_checks_what_was_there(store, tmp_path, monkeypatch):
+    def put_all(target):
+        target.expect_many_files()
+        blobs = [target.put(b"%d" % number) for number in range(300)]
+        target.flush()
+        return blobs
+
+    def fail(_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch, Store.open(tmp_path) as failing, pytest.raises(StorageError):
+        patch.setattr(local, "sync_file_system", fail)
+        patch.setattr(local, "sync_file", fail)
+        put_all(failing)
+    assert snapshot(tmp_path) == {}
+    blobs = put_all(store)
+    assert [store.read(blob) for blob in blobs] == [b"%d" % number for number in range(300)]
+    flip_byte(tmp_path / blobs[7].key)
+    with Store.open(tmp_path) as second, pytest.raises(Damaged):
+        put_all(second)
 
 
 def test_a_failed_write_leaves_no_part_and_blocks_later_records(store, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from ..protocol.contents import Contents
 from ..protocol.plan_changes import abridged
 from ..protocol.progress import Progress, silent
 from ..protocol.registry import BENCHMARK
+from ..protocol.sources import OWN, installed_sources, unfamiliar_sources
 from ..protocol.status import label_of
 from ..protocol.table import Table
 from ..store.backend import Location
@@ -97,6 +98,7 @@ def _verdict(
     label, notes = None, []
     if capture.has_lock and capture.jobs:
         label = label_of(capture.plan)
+        notes += _source_notes(capture) if derived else []
         if origin := capture.lock.origin:
             notes.append(
                 f"A reproduction, in part or with drift, of lock {origin.lock}. {'; '.join(origin.drift)}".strip()
@@ -133,6 +135,14 @@ def _verdict(
         skipped=skipped,
         notes=notes,
     )
+
+
+def _source_notes(capture: Capture) -> list[str]:
+    """A plan can be standard and its code not, and no check here runs the code that trained."""
+    edited = [path for path in unfamiliar_sources(capture.lock, installed_sources()) if path.startswith(OWN)]
+    computing = sorted(edited, key=lambda path: not path.startswith(f"{OWN}methods/"))
+    note = f"The locked sealrun is another release, or was edited: {counted(len(edited), 'file')} differ from yours"
+    return [f"{note} ({abridged(computing, 3)})."] if edited else []
 
 
 def _job_names(capture: Capture, lead: Lead) -> list[str]:

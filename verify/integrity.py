@@ -9,11 +9,15 @@ from ..protocol.capture import Capture
 from ..protocol.contents import Contents, Item, Problem
 from ..protocol.progress import Progress
 from ..protocol.records import MARKER_KEY, LockedFile
+from ..store import limits
 from ..store.errors import Damaged
-from ..store.refs import PART_BYTES, ArrayRef, Blob, Ref
+from ..store.refs import Blob, Ref
 from ..store.store import Store, is_clutter, stored_keys
 from ..store.threads import ByteBudget, map_in_threads
 from .findings import Lead
+
+_GROUPS_PER_READER = 64
+_LARGEST_GROUP = 32
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,8 @@ def check_bytes(
             refs[identity] = part
             users.setdefault(identity, []).append(item)
     unread = [ref for identity, ref in refs.items() if identity not in just_read]
-    for ref, damage in zip(unread, _inspect_all(store, unread, progress), strict=True):
-        problems += [Problem(item.path, error, item.job) for error in damage for item in users[ref.identity]]
+    for ref, error in _inspect_all(store, unread, progress):
+        problems += [Problem(item.path, error, item.job) for item in users[ref.identity]]
     reached.update(key for ref in refs.values() for key in stored_keys(ref))
     reached.update(problem.error.key for problem in problems)
     # What a damaged manifest names cannot be told from a stray.
@@ -59,21 +63,25 @@ def check_bytes(
     return Integrity(list(_leads(problems)), len(refs), sum(ref.size for ref in refs.values()), strays)
 
 
-def _inspect_all(store: Store, refs: list[Ref], progress: Progress) -> list[list[Damaged]]:
+def _inspect_all(store: Store, refs: list[Ref], progress: Progress) -> list[tuple[Ref, Damaged]]:
     budget, counting = ByteBudget(), threading.Lock()
     done, total = 0, sum(ref.size for ref in refs)
 
-    def inspect(ref: Ref) -> list[Damaged]:
+    def inspect(group: list[Ref]) -> list[tuple[Ref, Damaged]]:
         nonlocal done
-        size = ref.size
-        with budget.holding(min(size, PART_BYTES) if isinstance(ref, ArrayRef) else size):
-            damage = store.inspect(ref)
+        sizes = [ref.size for ref in group]
+        with budget.holding(min(max(sizes), limits.OBJECT_BYTES)):
+            damage = [(ref, error) for ref in group for error in store.inspect(ref)]
         with counting:
-            done += size
+            done += sum(sizes)
             progress("Checking bytes", done, total)
         return damage
 
-    return map_in_threads(inspect, refs, store.backend.readers)
+    # In groups, as the bookkeeping for one small object would cost as much as hashing it.
+    readers = store.backend.readers
+    step = min(len(refs) // (_GROUPS_PER_READER * readers) + 1, _LARGEST_GROUP)
+    groups = [refs[first : first + step] for first in range(0, len(refs), step)]
+    return [found for damage in map_in_threads(inspect, groups, readers) for found in damage]
 
 
 def _leads(problems: list[Problem]) -> Iterator[Lead]:

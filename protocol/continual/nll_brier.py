@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..intervals import INTERVAL_NOTE, estimate, estimate_columns
 from ..reader import Reader
-from ..study import JOB_COLUMNS, ScoredJob, across_seeds, failure_notes
+from ..study import JOB_COLUMNS, ScoredJob, failure_notes, summary_table
 from ..table import Table, columns, row
 
 VERSION = 1
@@ -28,18 +27,7 @@ def analyze(capture: Reader) -> list[Table]:
             logits = capture.predictions(job.dataset, job.method, job.seed)
             scores = nll_and_brier(logits, capture.labels(job.dataset, job.seed))
         jobs.append(ScoredJob(record.index, job, record.status, scores))
-    summary = Table(
-        name="nll-brier",
-        title="NLL and Brier score across seeds",
-        columns=[*columns("text", "dataset", "method", "metric"), *estimate_columns("number")],
-        keys=3,
-        rows=[
-            row([*key, name, *estimate(job.metrics.get(name) for job in group)], (job.index for job in group))
-            for key, group in across_seeds(jobs)
-            for name in SCORES
-        ],
-        notes=[*failure_notes(jobs), _NOTE, INTERVAL_NOTE],
-    )
+    summary = summary_table("nll-brier", "NLL and Brier score across seeds", jobs, SCORES).marked("", _NOTE)
     runs = Table(
         name="nll-brier-runs",
         title="NLL and Brier score of each run",

@@ -119,7 +119,8 @@ class Continual(Study):
             arrival = sum(sorted(problem.class_sizes)[-problem.classes_per_arrival :])
             images = (arrival + sum(stream.dataset.facts.evaluation_sizes)) * problem.features
             state = max(_layout_sizes(method, stream), default=problem.budget_bytes)
-            largest = max(largest, 3 * state + images * (4 + 8))
+            # A state past the budget is kept images, which leave no call for float64 views.
+            largest = max(largest, 3 * state + 4 * images, 3 * min(state, problem.budget_bytes) + 14 * images)
         working_set = np.ones(largest, np.uint8)
         for choice, method, stream, _ in self._combinations():
             if not choices.is_built_in(choice):
