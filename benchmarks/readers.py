@@ -31,7 +31,7 @@ def timings(rows):
     np.savez(packed, x=images, y=labels)
     np.savetxt(text, np.c_[labels, images], "%d", ",", header=",".join(["label", *map(str, range(784))]), comments="")
     idx, npz, csv = gzip.compress(format_idx(images), 1), packed.getvalue(), text.getvalue()
-    method = runpy.run_path(REPOSITORY / "examples" / "own_method" / "agem.py")["AGem"]()
+    method = runpy.run_path(str(REPOSITORY / "examples" / "own_method" / "agem.py"))["AGem"]()
     return {
         "Gzipped IDX": seconds(lambda: parse_idx(idx, "idx")),
         "`.npz`": seconds(lambda: parse_npz(npz, "npz", "train", True)),

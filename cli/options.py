@@ -44,11 +44,7 @@ choices = _together(
     click.option("--datasets", metavar="A,B", multiple=True, callback=_names, help="Only these datasets."),
     click.option("--methods", metavar="A,B", multiple=True, callback=_names, help="Only these methods."),
     click.option(
-        "--seeds",
-        metavar="1000,1001",
-        multiple=True,
-        callback=_seeds,
-        help="These seeds; 1000-1004 is a range.",
+        "--seeds", metavar="1000,1001", multiple=True, callback=_seeds, help="These seeds; 1000-1004 is a range."
     ),
 )
 resources = _together(

@@ -66,11 +66,7 @@ class _Watcher(threading.Thread):
             while True:
                 activity, done, total = self.latest
                 bar.update(
-                    task,
-                    description=inert(activity),
-                    completed=done,
-                    total=total or 1,
-                    position=self._position(),
+                    task, description=inert(activity), completed=done, total=total or 1, position=self._position()
                 )
                 bar.refresh()
                 if self.finished.wait(0.25):

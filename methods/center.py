@@ -43,9 +43,7 @@ class Center(RffRidge):
         }
         projection = 2 * width * free * (width + free)
         cost += Counter(
-            solver_calls=2,
-            ridge_flops=projection + solve_flops(free, weights.shape[1]),
-            covariance_flops=projection,
+            solver_calls=2, ridge_flops=projection + solve_flops(free, weights.shape[1]), covariance_flops=projection
         )
         return Update(state.updated(arrays, step_sizes=[*state.meta["step_sizes"], step_size]), cost)
 

@@ -91,10 +91,7 @@ class Certified(Method):
 
     def ledger_layout(self, problem: Problem, checkpoint: int) -> Layout:
         return {
-            ids_name(past): (
-                "int32",
-                (sum(rows.stop - rows.start for _, rows in self.attempts(problem, past)),),
-            )
+            ids_name(past): ("int32", (sum(rows.stop - rows.start for _, rows in self.attempts(problem, past)),))
             for past in range(1, checkpoint + 1)
         }
 

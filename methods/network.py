@@ -96,11 +96,7 @@ class Network:
 
 
 def _descend(
-    weight: np.ndarray,
-    bias: np.ndarray | None,
-    inputs: np.ndarray,
-    gradient: np.ndarray,
-    needs_input_gradient: bool,
+    weight: np.ndarray, bias: np.ndarray | None, inputs: np.ndarray, gradient: np.ndarray, needs_input_gradient: bool
 ) -> np.ndarray:
     below = gradient @ weight if needs_input_gradient else gradient
     np.subtract(weight.T, inputs.T @ gradient, out=weight.T)

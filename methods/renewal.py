@@ -44,10 +44,7 @@ class Renewal(Certified, Prototypes):
         for due in range(now, len(problem.arrivals) + 1):
             for output, rows in self.attempts(problem, due)[arrival.outputs.start : arrival.outputs.stop]:
                 block = arrival.calibration.of(output).take(rows)
-                arrays |= {
-                    _block_name(output, due, "images"): block.images,
-                    _block_name(output, due, "ids"): block.ids,
-                }
+                arrays |= {_block_name(output, due, "images"): block.images, _block_name(output, due, "ids"): block.ids}
         blocks = []
         for output in range(arrival.outputs.stop):
             images, ids = (arrays.pop(_block_name(output, now, part)) for part in ("images", "ids"))

@@ -63,11 +63,7 @@ class ScalarCenter(Certified, Center):
         update = super().learn(state, arrival)
         blocks = [arrival.calibration.of(output) for output in arrival.outputs]
         state, radii = self.calibrate(
-            update.state,
-            arrival.problem,
-            arrival.checkpoint,
-            blocks,
-            lambda k: _radii(update.state, blocks, k),
+            update.state, arrival.problem, arrival.checkpoint, blocks, lambda k: _radii(update.state, blocks, k)
         )
         if radii:
             state = state.updated(

@@ -42,9 +42,7 @@ def copy(store: Location, new: Location, *, progress: Progress = silent) -> str 
             # Claims before outcomes, as in a run.
             for keys in ([k for k in slots if ".claim." in k], [k for k in slots if ".claim." not in k]):
                 map_in_threads(
-                    lambda k: target.ensure(k, capture.store.read(slots[k], k)),
-                    keys,
-                    _threads(capture.store, target),
+                    lambda k: target.ensure(k, capture.store.read(slots[k], k)), keys, _threads(capture.store, target)
                 )
                 target.flush()
             if seal and not write_seal(target, capture.store.read(seal, SEAL_KEY)):

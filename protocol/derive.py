@@ -12,20 +12,11 @@ ATTEMPTS_TABLE = "attempts"
 
 
 def scored_jobs(
-    records: Sequence[JobRecord],
-    metrics: Sequence[Mapping[str, Any] | None],
-    measurements: Measurements | None,
+    records: Sequence[JobRecord], metrics: Sequence[Mapping[str, Any] | None], measurements: Measurements | None
 ) -> list[ScoredJob]:
     measured = measurements.jobs if measurements else [None] * len(records)
     return [
-        ScoredJob(
-            record.index,
-            record.job,
-            record.status,
-            own or {},
-            record.outcome and record.outcome.usage,
-            timings,
-        )
+        ScoredJob(record.index, record.job, record.status, own or {}, record.outcome and record.outcome.usage, timings)
         for record, own, timings in zip(records, metrics, measured, strict=True)
     ]
 

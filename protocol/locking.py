@@ -102,17 +102,13 @@ def stage_lock(
     datasets = [dataset.model_copy(update={"facts": inputs[dataset.name].facts}) for dataset in plan.datasets]
     plan = revised(plan, datasets=datasets)
     progress("Trying the methods on synthetic data", 0, 0)
-    reply = workspace.ask("protocol.tasks:preflight", plan.time_limit, plan=plan.model_dump())
+    reply = workspace.ask("protocol.tasks:preflight", plan.trial_time_limit, plan=plan.model_dump())
     workspace.preload = _with_import_cure(reply).result("pass the preflight")
     return StagedLock(plan, sources, inputs)
 
 
 def stage_inputs(
-    workspace: Workspace,
-    plan: Plan,
-    dataset: Choice,
-    protocol_folder: Path | None,
-    data_root: Location | None,
+    workspace: Workspace, plan: Plan, dataset: Choice, protocol_folder: Path | None, data_root: Location | None
 ) -> StagedInputs:
     if data_root is not None and not Path(data_root).is_dir():
         raise Refused(f"--data-root {data_root} is not a folder. Give the folder that holds the data files.")
@@ -129,10 +125,14 @@ def stage_inputs(
 
 
 def stage_matching_inputs(
-    workspace: Workspace, plan: Plan, locked: Mapping[str, DatasetInputs], data_root: Location
+    workspace: Workspace,
+    plan: Plan,
+    locked: Mapping[str, DatasetInputs],
+    data_root: Location,
+    protocol_folder: Path | None = None,
 ) -> dict[str, StagedInputs]:
     """Read the plan's datasets from `data_root`, which must decode to just what was locked."""
-    staged = {dataset.name: stage_inputs(workspace, plan, dataset, None, data_root) for dataset in plan.datasets}
+    staged = {d.name: stage_inputs(workspace, plan, d, protocol_folder, data_root) for d in plan.datasets}
     for name, inputs in staged.items():
         if inputs.content() != locked[name].content():
             raise Refused(

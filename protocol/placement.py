@@ -33,7 +33,9 @@ def admit(workspace: Workspace, plan: Plan, input_bytes: int, resources: Resourc
     """Measure a worker on synthetic data, and refuse more workers than the memory limit holds."""
     if resources.workers is not None and resources.workers < 1:
         raise Refused("--workers must be at least 1.")
-    reply = workspace.ask("protocol.tasks:probe", plan.time_limit, plan=plan.model_dump(), input_bytes=input_bytes)
+    reply = workspace.ask(
+        "protocol.tasks:probe", plan.trial_time_limit, plan=plan.model_dump(), input_bytes=input_bytes
+    )
     workspace.preload = sorted({*workspace.preload, *reply.result("probe a worker's memory")})
     assert reply.usage
     peak = reply.usage["peak_rss_bytes"]

@@ -10,6 +10,7 @@ from ..store.names import as_segment
 
 MAX_JOBS = 100_000
 DEFAULT_TIME_LIMIT = 6 * 3600.0
+_IMPORT_SECONDS = 30
 FOLDER_STUDY = "folder"
 """The study of an imported folder, which has files and no jobs."""
 
@@ -75,6 +76,11 @@ class Plan(Model):
                     raise ValueError(f"{kind} has {name} twice; name each once")
                 seen.add(str(name).casefold())
         return self
+
+    @property
+    def trial_time_limit(self) -> float:
+        """For the preflight and the probe, which import the libraries and try every method."""
+        return self.time_limit * len(self.methods) + _IMPORT_SECONDS
 
     def axes(self) -> dict[str, list[str] | list[int]]:
         return {

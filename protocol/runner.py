@@ -61,10 +61,7 @@ def run(
     progress: Progress = silent,
 ) -> Status:
     """Lock the protocol unless the store has a lock, run every job, and seal."""
-    selection, resources = (
-        Selection(datasets, methods, seeds),
-        Resources(workers, memory_limit_gib, scheduler),
-    )
+    selection, resources = Selection(datasets, methods, seeds), Resources(workers, memory_limit_gib, scheduler)
     with open_target(store) as target, Workspace() as workspace:
         found = unfinished_capture_in(target)
         _refuse_unless_resuming(found, resume)
@@ -125,7 +122,7 @@ def _adopt_lock(
     if draft:
         _refuse_conflicts(locked.plan, describe(workspace, draft.plan, draft.file))
     if data_root is not None:
-        stage_matching_inputs(workspace, locked.plan, locked.inputs, data_root)
+        stage_matching_inputs(workspace, locked.plan, locked.inputs, data_root, draft and draft.folder)
 
 
 def _selected(selection: Selection, plan: Plan) -> Plan:

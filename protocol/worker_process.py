@@ -80,10 +80,7 @@ def _supervise(request: dict[str, Any], workspace: Path, runner: psutil.Process,
             if not runner.is_running() or runner.status() == psutil.STATUS_ZOMBIE:
                 raise psutil.NoSuchProcess(runner.pid)
             if time.monotonic() > deadline:
-                return {
-                    "status": "time-limit",
-                    "message": f"It passed its time limit of {request['time_limit']:g} s.",
-                }
+                return {"status": "time-limit", "message": f"It passed its time limit of {request['time_limit']:g} s."}
         try:
             reply = json.loads(receiver.recv_bytes()) if receiver.poll() else None
         except (EOFError, OSError):

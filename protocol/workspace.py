@@ -91,11 +91,7 @@ class Workspace:
         try:
             request = {"task": f"sealrun.{task}", "arguments": arguments, "time_limit": time_limit}
             preload = [f"sealrun.{task.partition(':')[0]}", *self.preload]
-            request |= {
-                "preload": preload,
-                "user_code": self._has_user_code,
-                "memory_cap": self._memory_cap_bytes,
-            }
+            request |= {"preload": preload, "user_code": self._has_user_code, "memory_cap": self._memory_cap_bytes}
             reply = worker.ask(request)
             reusable = reply.status not in ("time-limit", "worker-lost")
             return reply

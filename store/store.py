@@ -40,11 +40,7 @@ def describe_array(array: np.ndarray) -> tuple[ArrayRef, memoryview]:
     flat = array.astype(array.dtype.newbyteorder("<"), order="C", copy=False).reshape(-1)
     values = flat.view("uint8").data
     hasher = zarr_layout.address_hasher(array.dtype.name, array.shape)
-    fields = {
-        "digest": hasher.update(values).hexdigest(),
-        "dtype": array.dtype.name,
-        "shape": list(array.shape),
-    }
+    fields = {"digest": hasher.update(values).hexdigest(), "dtype": array.dtype.name, "shape": list(array.shape)}
     return ArrayRef.model_validate(fields), values
 
 

@@ -10,7 +10,7 @@ from support import REPOSITORY, flip_byte, sealrun
 from sealrun.api import import_folder, open_capture, verify
 
 FROZEN = REPOSITORY / "tests" / "frozen" / "format-1.zip"
-FROZEN_ID = "3789d0503dce4bbe93c44084cd4267c58dc7ee35c78389521da69e31889c47bb"
+FROZEN_ID = "8deb1927edd306a0acd2369d446af7c4d5436ca297f7bf92641aee95f40db012"
 
 
 def assert_second_verifier_reaches_everything(root, capture_id):

@@ -41,12 +41,7 @@ def verify(
 
 
 def audit(
-    capture: Capture,
-    level: Level,
-    expect: str | None,
-    key: Location | None,
-    trust_source: bool,
-    progress: Progress,
+    capture: Capture, level: Level, expect: str | None, key: Location | None, trust_source: bool, progress: Progress
 ) -> Verdict:
     if level not in ("bytes", "default", "full"):
         raise Refused(f"The level must be 'bytes', 'default' or 'full', not {level!r}.")

@@ -91,10 +91,7 @@ class Derivations:
             jobs = [(record.index, record.results.model_dump()) for record in own if record.results]
             step = math.ceil(size / _TASKS_PER_DATASET)
             for first in range(0, len(jobs), step := max(step, len(plan.methods))):
-                yield (
-                    "check_jobs",
-                    {"dataset": dataset.name, "jobs": jobs[first : first + step], "full": self._full},
-                )
+                yield ("check_jobs", {"dataset": dataset.name, "jobs": jobs[first : first + step], "full": self._full})
 
     def _run(self, workspace: Workspace, tasks: list[Task], activity: str) -> None:
         counting, done = threading.Lock(), 0

@@ -68,10 +68,7 @@ def diff(a: Location, b: Location, *, size_up: int | None = None) -> Difference:
             capture.lock.environment.model_dump() if capture.lock.environment else {} for capture in (old, new)
         ]
         found.environment = [change.removeprefix("packages.") for change in value_changes("", *environments)]
-        found.settings = [
-            *(() if part else axis_changes(old.plan, new.plan)),
-            *setting_changes(old.plan, new.plan),
-        ]
+        found.settings = [*(() if part else axis_changes(old.plan, new.plan)), *setting_changes(old.plan, new.plan)]
         if part:
             which = "B" if part is new else "A"
             found.notes.append(

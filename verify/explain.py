@@ -132,19 +132,11 @@ class _Explainer:
     def _lock_node(self) -> Node:
         lock = self.capture.lock
         inputs = lock.inputs[self.dataset]
-        refs = {
-            **inputs.arrays,
-            **{name: file.blob for name, file in sorted(inputs.files.items(), reverse=True)},
-        }
+        refs = {**inputs.arrays, **{name: file.blob for name, file in sorted(inputs.files.items(), reverse=True)}}
         data = [Node(name, f"lock/{input_path(self.dataset, name)}", ref.digest) for name, ref in refs.items()]
         main = self.benchmark.main_sources(self.capture, self.method) if self.benchmark else []
         sources = [
-            Node(
-                path,
-                f"lock/source/{path}",
-                file.blob.digest,
-                detail=path.startswith(OWN) and path not in main,
-            )
+            Node(path, f"lock/source/{path}", file.blob.digest, detail=path.startswith(OWN) and path not in main)
             for path, file in lock.sources.items()
         ]
         children = [

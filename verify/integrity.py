@@ -29,11 +29,7 @@ class Integrity:
 
 
 def check_bytes(
-    capture: Capture,
-    contents: Contents,
-    keys: Collection[str],
-    just_read: Collection[str],
-    progress: Progress,
+    capture: Capture, contents: Contents, keys: Collection[str], just_read: Collection[str], progress: Progress
 ) -> Integrity:
     """`just_read` holds the identities that this same audit has read, and so checked, already."""
     store, problems = capture.store, list(contents.problems)

@@ -10,9 +10,7 @@ from ..terminal import remark
 @options.store
 @click.argument("name", required=False)
 @click.option(
-    "--format",
-    type=click.Choice(["text", "csv", "json", "markdown", "latex"], case_sensitive=False),
-    default="text",
+    "--format", type=click.Choice(["text", "csv", "json", "markdown", "latex"], case_sensitive=False), default="text"
 )
 @click.option("--with", "other", metavar="OTHER", help="Pair STORE's methods with those of another capture.")
 @options.as_json

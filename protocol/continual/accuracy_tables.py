@@ -93,10 +93,7 @@ class _Scores:
     def headline(self) -> Table:
         rate_columns, rows = [], []
         for name in HEADLINE_RATES:
-            rate_columns += [
-                Column(name=name, kind="rate"),
-                Column(name=f"{name}_margin", kind="rate", margin_of=name),
-            ]
+            rate_columns += [Column(name=name, kind="rate"), Column(name=f"{name}_margin", kind="rate", margin_of=name)]
         for (dataset, method), group in self.groups:
             estimates = [estimate(job.metrics.get(name) for job in group) for name in HEADLINE_RATES]
             cells = [cell for found in estimates for cell in (found.mean, found.margin)]
@@ -121,12 +118,7 @@ class _Scores:
         return Table(
             name=name,
             title=title,
-            columns=[
-                *JOB_COLUMNS,
-                *columns("text", "status"),
-                *columns("rate", *RATES),
-                *columns("bytes", values[-1]),
-            ],
+            columns=[*JOB_COLUMNS, *columns("text", "status"), *columns("rate", *RATES), *columns("bytes", values[-1])],
             keys=3,
             rows=[
                 row(
@@ -239,11 +231,7 @@ class _Scores:
         return Table(
             name="reliability",
             title="Final confidence against accuracy, pooled over seeds",
-            columns=[
-                *_GROUP_COLUMNS,
-                *columns("count", "bin", "images"),
-                *columns("rate", "confidence", "accuracy"),
-            ],
+            columns=[*_GROUP_COLUMNS, *columns("count", "bin", "images"), *columns("rate", "confidence", "accuracy")],
             keys=3,
             rows=rows,
             notes=[notes.CALIBRATION],

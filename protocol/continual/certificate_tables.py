@@ -60,9 +60,6 @@ def tables(plan: Plan, jobs: Sequence[ScoredJob]) -> list[Table]:
             ],
             keys=5,
             rows=entries,
-            notes=[
-                *claims,
-                "withheld: the class passed its own test, and another at that checkpoint did not.",
-            ],
+            notes=[*claims, "withheld: the class passed its own test, and another at that checkpoint did not."],
         ),
     ]

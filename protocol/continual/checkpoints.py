@@ -25,11 +25,7 @@ def record_checkpoint(
         outputs[f"{folder}/evidence/{name}"] = array
     for name, array in logits.items():
         outputs[f"{folder}/{name}"] = array
-    outputs[f"{folder}/notes"] = {
-        "state": update.state.meta,
-        "evidence": update.evidence.meta,
-        "cost": update.cost,
-    }
+    outputs[f"{folder}/notes"] = {"state": update.state.meta, "evidence": update.evidence.meta, "cost": update.cost}
 
 
 class Checkpoint:

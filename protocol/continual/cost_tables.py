@@ -87,10 +87,7 @@ def _latency(jobs: Sequence[ScoredJob]) -> Table:
     return Table(
         name="latency",
         title="Prediction time at the last checkpoint",
-        columns=[
-            *JOB_COLUMNS,
-            *columns("seconds", *(f"{name}_seconds" for name in _LATENCIES), circumstantial=True),
-        ],
+        columns=[*JOB_COLUMNS, *columns("seconds", *(f"{name}_seconds" for name in _LATENCIES), circumstantial=True)],
         keys=3,
         rows=[row([*job.key, *map((job.measured or {}).get, _LATENCIES)], [job.index]) for job in jobs],
         notes=["The median of 21 trials after 3 warm-ups, on one thread, after all workers had finished."],

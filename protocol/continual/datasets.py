@@ -1,7 +1,7 @@
 """From data files to a dataset's locked inputs. `verify` does the same again from the stored archives."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -127,8 +127,9 @@ def _from_splits(
         evaluated, evaluated_labels = images[0][ids["validation"]], labels[0][ids["validation"]]
         seen = [*ids["fitting"].tolist(), *ids["calibration"].tolist()]
     # From the fitting images alone, so that calibration stays independent of the learner.
-    scale = settings.scale or float(
-        np.maximum(images[0].max(axis=1), -images[0].min(axis=1).astype("f4"))[ids["fitting"]].max()
+    fitting = ids["fitting"]
+    scale = settings.scale or max(
+        float(images[0].max(axis=1)[fitting].max()), -float(images[0].min(axis=1)[fitting].min())
     )
     if not scale:
         raise Refused(f"Every feature in {train.source} is 0, so there is nothing to learn.")
@@ -144,7 +145,7 @@ def _from_splits(
     return Prepared(inputs, facts.model_dump())
 
 
-def _overlap(evaluated: np.ndarray, training: np.ndarray, rows: Any) -> int:
+def _overlap(evaluated: np.ndarray, training: np.ndarray, rows: Iterable[int]) -> int:
     candidates = {image.tobytes() for image in evaluated}
     shared = candidates.intersection(training[row].tobytes() for row in rows)
     return sum(image.tobytes() in shared for image in evaluated) if shared else 0

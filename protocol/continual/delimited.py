@@ -128,8 +128,7 @@ class _Reader:
                 if not _is_float32(plain):
                     what = f"{cell[:40]!r} is not a finite number" if cell.strip() else "the cell is empty"
                     self._refuse(
-                        line,
-                        f"in column {self.header[at]!r}, {what}. Mend it, or list the column in `ignore`",
+                        line, f"in column {self.header[at]!r}, {what}. Mend it, or list the column in `ignore`"
                     )
         raise Refused(f"{self.name} holds a number that cannot be read.")
 

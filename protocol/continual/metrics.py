@@ -74,11 +74,7 @@ def calibration_metrics(logits: np.ndarray, labels: np.ndarray) -> dict[str, Any
     right = np.bincount(bins[logits.argmax(axis=1) == labels], minlength=ECE_BINS)
     return {
         "ece": float(np.abs(right - confidences).sum() / len(labels)),
-        "reliability": {
-            "images": counts.tolist(),
-            "confidence": confidences.tolist(),
-            "right": right.tolist(),
-        },
+        "reliability": {"images": counts.tolist(), "confidence": confidences.tolist(), "right": right.tolist()},
     }
 
 

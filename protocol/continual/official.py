@@ -67,18 +67,7 @@ OFFICIAL = {
             "5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b",
             "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
         ),
-        (
-            "T-shirt/top",
-            "Trouser",
-            "Pullover",
-            "Dress",
-            "Coat",
-            "Sandal",
-            "Shirt",
-            "Sneaker",
-            "Bag",
-            "Ankle boot",
-        ),
+        ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
     ),
     "mnist-sample": Official(
         None,
@@ -161,14 +150,7 @@ def _search(name: str, roles: Sequence[str], root: Path) -> dict[str, Found]:
                     found[match[0]] = match[1]
         except Refused as error:
             faults[file] = str(error)
-        except (
-            OSError,
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            NotImplementedError,
-            RuntimeError,
-        ) as error:
+        except (OSError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
             faults[file] = f"{file} cannot be read ({error})."
         else:
             faults[file] = f"{file} has other content (its SHA-256 is not the official one)."

@@ -35,8 +35,7 @@ def table_with(mine: Capture, other: Capture, name: str | None) -> Table:
     tables = {table.name: table for table in benchmark_tables(plan, jobs)}
     table = _comparison(tables, set(renamed.values())) if name is None else tables[match_name(name, tables, "table")]
     return table.marked(
-        plan.banner,
-        f"Not a locked table: {abridged(list(renamed.values()), 20)} come from capture {other.id}.",
+        plan.banner, f"Not a locked table: {abridged(list(renamed.values()), 20)} come from capture {other.id}."
     )
 
 

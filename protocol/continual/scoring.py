@@ -54,11 +54,7 @@ def observed_rate(event: str, entry: Entry, predicted: Sequence[np.ndarray], lab
     if entry.outcome != "accepted" or not own.any():
         return None
     since = np.stack([classes[own] for classes in predicted[entry.checkpoint :]])
-    happened = {
-        "changed": since != since[0],
-        "ever-wrong": since != entry.output,
-        "wrong": since[:1] != entry.output,
-    }
+    happened = {"changed": since != since[0], "ever-wrong": since != entry.output, "wrong": since[:1] != entry.output}
     return float(happened[event].any(axis=0).mean())
 
 

@@ -84,10 +84,7 @@ class Continual(Study):
         stream = self.stream(job, self.dataset(job.dataset, inputs))
         state, medians = Checkpoint(outputs, stream.checkpoints[-1]).state, {}
         for size in LATENCY_BATCHES:
-            images, seconds = (
-                np.resize(stream.dataset.evaluation_images[:size], (size, stream.problem.features)),
-                [],
-            )
+            images, seconds = (np.resize(stream.dataset.evaluation_images[:size], (size, stream.problem.features)), [])
             for _ in range(WARM_UPS + TRIALS):
                 started = time.perf_counter()
                 method.predict(state, Batch(images, stream.problem.scale))
@@ -133,12 +130,7 @@ class Continual(Study):
     def _combinations(self) -> list[tuple[Choice, Method, Stream, str]]:
         """Each method on each dataset at the first seed, with sizes and no data."""
         return [
-            (
-                choice,
-                method,
-                Stream(self.dataset(dataset.name, {}), self.plan.seeds[0], method.sees),
-                dataset.name,
-            )
+            (choice, method, Stream(self.dataset(dataset.name, {}), self.plan.seeds[0], method.sees), dataset.name)
             for choice in self.plan.methods
             for method in [choices.build_method(choice)]
             for dataset in self.plan.datasets

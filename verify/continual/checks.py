@@ -147,13 +147,7 @@ def predictions(stage: Stage) -> Iterator[str]:
 
 
 SIZE_CHECKS = {"payload": payload, "layout": layout}
-CONTENT_CHECKS = {
-    "start": start,
-    "ids": held_ids,
-    "state": invariants,
-    "ledger": ledger,
-    "predictions": predictions,
-}
+CONTENT_CHECKS = {"start": start, "ids": held_ids, "state": invariants, "ledger": ledger, "predictions": predictions}
 
 
 def _rows_agree(stored: np.ndarray, replayed: np.ndarray) -> np.ndarray:
