@@ -54,8 +54,9 @@ def check_bytes(
         problems += [Problem(item.path, error, item.job) for item in users[ref.identity]]
     reached.update(key for ref in refs.values() for key in stored_keys(ref))
     reached.update(problem.error.key for problem in problems)
-    # What a damaged manifest names cannot be told from a stray.
-    strays = [] if contents.problems else sorted(key for key in keys if key not in reached and not is_clutter(key))
+    # What a damaged manifest names, or an unfinished job has written, cannot be told from a stray.
+    listed = keys if capture.seal and not contents.problems else ()
+    strays = sorted(key for key in listed if key not in reached and not is_clutter(key))
     return Integrity(list(_leads(problems)), len(refs), sum(ref.size for ref in refs.values()), strays)
 
 

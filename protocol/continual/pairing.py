@@ -11,6 +11,7 @@ from ..plan_changes import abridged, value_changes
 from ..protocol_file import revised
 from ..registry import BENCHMARK
 from ..settings import match_name
+from ..status import label_of
 from ..study import ScoredJob
 from ..table import Table, columns, row
 from .study import Continual
@@ -34,9 +35,8 @@ def table_with(mine: Capture, other: Capture, name: str | None) -> Table:
     jobs = [replace(scored[job], index=index, job=job) for index, job in enumerate(plan.jobs)]
     tables = {table.name: table for table in benchmark_tables(plan, jobs)}
     table = _comparison(tables, set(renamed.values())) if name is None else tables[match_name(name, tables, "table")]
-    return table.marked(
-        plan.banner, f"Not a locked table: {abridged(list(renamed.values()), 20)} come from capture {other.id}."
-    )
+    source = f"capture {other.id}, whose protocol is {label_of(other.plan)}"
+    return table.marked(plan.banner, f"Not a locked table: {abridged(list(renamed.values()), 20)} come from {source}.")
 
 
 def _scored(capture: Capture) -> list[ScoredJob]:
