@@ -11,6 +11,7 @@ from support import assert_refused, flip_byte, sealrun, snapshot
 
 from sealrun.api import copy, diff, get, import_folder, status, verify
 from sealrun.store import limits
+from sealrun.store.local import LocalBackend
 
 
 def test_folder_to_zip_to_folder_changes_no_byte(tiny, tmp_path):
@@ -128,3 +129,18 @@ def test_what_could_not_be_given_back_everywhere_is_refused_by_name(folder, tmp_
 
 def test_a_store_inside_the_folder_is_refused(folder):
     assert_refused(sealrun("import", folder, folder / "store"), "inside")
+
+
+def test_requests_grow_in_step_with_the_number_of_objects(tmp_path, monkeypatch):
+    reads, read = [], LocalBackend.read
+    monkeypatch.setattr(LocalBackend, "read", lambda self, key, limit: reads.append(key) or read(self, key, limit))
+    counts = []
+    for files in (30, 300):
+        (folder := tmp_path / str(files)).mkdir()
+        for number in range(files):
+            (folder / str(number)).write_text(str(number))
+        import_folder(folder, tmp_path / f"store-{files}")
+        reads.clear()
+        assert verify(tmp_path / f"store-{files}").exit_code == 0
+        counts.append(len(reads))
+    assert counts[1] - counts[0] == 270
