@@ -84,6 +84,7 @@ def main() -> None:
     _keep_freed_memory()
     # Together these save a tenth of a second: no search for pydantic plugins, and rare collections.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Workers do the arithmetic, and idle threads spin.
     gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

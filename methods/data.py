@@ -1,7 +1,7 @@
 """What a method is given: the problem's sizes, one arrival at a time, and batches to predict."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 T = TypeVar("T")
+
+_BLOCK_IMAGES = 2048
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -67,6 +69,13 @@ class Batch:
     def __len__(self) -> int:
         return len(self.images)
 
+    def take(self, rows: np.ndarray | slice) -> "Batch":
+        return Batch(self.images[rows], self.scale)
+
+    def blocks(self) -> Iterator[slice]:
+        """Runs of rows whose float views stay in the CPU's cache. Fresh memory costs more than the arithmetic."""
+        return (slice(first, first + _BLOCK_IMAGES) for first in range(0, len(self), _BLOCK_IMAGES))
+
     @cached_property
     def scaled(self) -> np.ndarray:
         """float32 images / scale: pixels run from 0 to 1."""
@@ -77,7 +86,7 @@ class Batch:
 
         def normalise() -> np.ndarray:
             values = self.images.astype(dtype)
-            lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
+            lengths = np.sqrt(np.vecdot(values, values))
             lengths[lengths == 0] = 1
             values /= lengths[:, None]
             return read_only(values)

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .data import Problem
+from .data import Batch, Problem, rescale
 from .method import Layout
 
 COSINE_SCALE = 10.0
@@ -55,8 +55,11 @@ class Network:
         sizes = [weight.size for weight, _ in (*self._body, self._head)]
         return 6 * sum(sizes) - 2 * sizes[0]
 
-    def logits(self, inputs: np.ndarray) -> np.ndarray:
-        return self._apply_head(self._activations(inputs)[-1])[0]
+    def logits(self, batch: Batch) -> np.ndarray:
+        logits = np.empty((len(batch), len(self._head[0])), np.float32)
+        for rows in batch.blocks():
+            logits[rows] = self._apply_head(self._activations(rescale(batch.images[rows], batch.scale))[-1])[0]
+        return logits
 
     def step(
         self, inputs: np.ndarray, loss_gradient: Callable[[np.ndarray], np.ndarray], learning_rate: float
@@ -84,15 +87,20 @@ class Network:
         weight, bias = self._head
         if bias is not None:
             return hidden @ weight.T + bias, lambda gradient: _descend(weight, bias, hidden, gradient, True)
-        unit_hidden, through_hidden = _normalise(hidden)
-        unit_weight, through_weight = _normalise(weight)
+        # Both lengths are applied to the (n, outputs) products, which are far fewer than the hidden values.
+        (hidden_shrink, hidden_pull), (weight_shrink, weight_pull) = _length_factors(hidden), _length_factors(weight)
+        factors = hidden_shrink[:, None] * (COSINE_SCALE * weight_shrink)
+        logits = hidden @ weight.T * factors
 
         def descend(gradient: np.ndarray) -> np.ndarray:
-            gradient *= COSINE_SCALE
-            np.subtract(weight, through_weight(gradient.T @ unit_hidden), out=weight)
-            return through_hidden(gradient @ unit_weight)
+            by_hidden, by_weight = np.vecdot(gradient, logits), np.vecdot(gradient, logits, axis=0)
+            gradient = gradient * factors
+            below = gradient @ weight
+            below -= hidden * (by_hidden * hidden_pull)[:, None]
+            np.subtract(weight, gradient.T @ hidden - weight * (by_weight * weight_pull)[:, None], out=weight)
+            return below
 
-        return COSINE_SCALE * (unit_hidden @ unit_weight.T), descend
+        return logits, descend
 
 
 def _descend(
@@ -105,18 +113,11 @@ def _descend(
     return below
 
 
-def _normalise(rows: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-    """rows / (‖row‖ + floor), and the map from a gradient in that to the gradient in `rows`."""
-    lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
+def _length_factors(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, s = 1 / (‖row‖ + floor), and s / ‖row‖: the gradient of log s is −row times that."""
+    lengths = np.sqrt(np.vecdot(rows, rows))
     shrink = 1 / (lengths + NORM_FLOOR)
-    unit = rows * shrink
-
-    def backward(gradient: np.ndarray) -> np.ndarray:
-        gradient -= rows * (np.vecdot(gradient, unit)[:, None] / np.where(lengths > 0, lengths, 1))
-        gradient *= shrink
-        return gradient
-
-    return unit, backward
+    return shrink, shrink / np.where(lengths > 0, lengths, 1)
 
 
 def cross_entropy_gradient(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ class Sgd(Method):
         return Update(state.updated(weights), cost)
 
     def predict(self, state: State, batch: Batch) -> np.ndarray:
-        return Network(state.arrays, len(self.hidden)).logits(batch.scaled)
+        return Network(state.arrays, len(self.hidden)).logits(batch)
 
     def remark(self) -> str:
         return "compute-relaxed" if self.epochs > USUAL_EPOCHS else ""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -36,6 +36,27 @@ def distances(
     return found
 
 
+def deciding_distances(
+    arrays: Mapping[str, np.ndarray], classes: Sequence[int], outputs: int, batch: Batch, radii: np.ndarray | None
+) -> np.ndarray:
+    """Distances that pick the same class as float64 ones, on the same side of its radius, in half the time.
+
+    They are float32's, but for the few images that are close enough to a tie or a radius for rounding to matter.
+    """
+    found = distances(arrays, classes, outputs, batch).astype(np.float64)
+    # A sum of n products is off by at most n ε / 2, and the gap between two distances holds twelve such errors.
+    doubt = 8 * (batch.images.shape[1] + 8) * np.finfo(np.float32).eps
+    nearest = found.argmin(axis=1)
+    least = found[np.arange(len(batch)), nearest]
+    close = (found <= least[:, None] + doubt).sum(axis=1) > 1
+    close |= np.abs(_squared_lengths(batch, np.float32) - 1) > doubt  # Blank, or too faint for float32.
+    if radii is not None:
+        close |= np.abs(least - radii[nearest]) <= doubt
+    if close.any():
+        found[close] = distances(arrays, classes, outputs, batch.take(close), np.float64)
+    return found
+
+
 def as_logits(squared_distances: np.ndarray) -> np.ndarray:
     return (LOGIT_SCALE * squared_distances).astype(np.float32, copy=False)
 
@@ -53,10 +74,13 @@ def _nearest(centres: np.ndarray, batch: Batch, dtype: type[np.floating]) -> np.
         # (centres, n), so that the minimum runs along whole rows.
         scores = points @ unit.T
         scores -= np.vecdot(points, points)[:, None] / 2
-        lengths = batch.once(("lengths", dtype), [], lambda: np.vecdot(unit, unit))
-        return np.clip(lengths - 2 * scores.max(axis=0), 0, FARTHEST)
+        return np.clip(_squared_lengths(batch, dtype) - 2 * scores.max(axis=0), 0, FARTHEST)
 
     return batch.once(("nearest", dtype), [centres], compute)
+
+
+def _squared_lengths(batch: Batch, dtype: type[np.floating]) -> np.ndarray:
+    return batch.once(("lengths", dtype), [], lambda: np.vecdot(batch.unit(dtype), batch.unit(dtype)))
 
 
 class PrototypeSettings(Method):
@@ -113,7 +137,8 @@ def _seed_centres(points: np.ndarray, count: int, rng: np.random.Generator) -> n
     """Greedy k-means++ on a sample. One Gram matrix replaces scikit-learn's pass for each centre."""
     size = min(max(_SEEDING_POINTS, _SEEDING_POINTS_PER_CENTRE * count), len(points))
     sample = points[rng.choice(len(points), size, replace=False)]
-    gaps = sample @ sample.T
+    # NumPy mirrors half of this product, which thrashes the cache if rows lie a power of two apart.
+    gaps = np.matmul(sample, sample.T, out=np.empty((size, size + 16), np.float32)[:, :size])
     lengths = gaps.diagonal().copy()
     gaps *= -2
     gaps += lengths

@@ -9,7 +9,7 @@ from .certified import SCORE_TOLERANCE, Certified, Event, accepted_statistics
 from .data import Arrival, Batch, Examples, Problem
 from .method import Layout, State, Transition, Update, changed_arrays
 from .neural import Sgd
-from .prototypes import PrototypeSettings, as_logits, centres_name, distances
+from .prototypes import PrototypeSettings, as_logits, centres_name, deciding_distances, distances
 
 
 class Regions(Certified, PrototypeSettings, Sgd):
@@ -24,8 +24,8 @@ class Regions(Certified, PrototypeSettings, Sgd):
         return super().start(problem).updated({}, outputs=problem.outputs, ledger=[], gates=[])
 
     def learn(self, state: State, arrival: Arrival) -> Update:
-        outside = arrival.train.take(~_route(state, arrival.train)[0])
-        weights, cost = self.train(state.arrays, outside, arrival)
+        held = [_route(state, arrival.train.take(rows))[0] for rows in arrival.train.blocks()]
+        weights, cost = self.train(state.arrays, arrival.train.take(~np.concatenate(held)), arrival)
         proposal, fitting_cost = self.fit_prototypes(arrival)
         del cost["fitting_examples"]  # The MLP's are among the prototypes'.
         cost += fitting_cost
@@ -49,7 +49,8 @@ class Regions(Certified, PrototypeSettings, Sgd):
 
     def _predict(self, state: State, batch: Batch, slack: float) -> np.ndarray:
         held, logits = _route(state, batch, slack)
-        return np.where(held[:, None], logits, super().predict(state, batch))
+        logits[~held] = super().predict(state, batch.take(~held))
+        return logits
 
     def passes(self, statistic: float, k: int) -> bool:
         return bool(np.isfinite(statistic))
@@ -85,13 +86,13 @@ def _route(state: State, batch: Batch, slack: float = 0) -> tuple[np.ndarray, np
     outputs = state.meta["outputs"]
     held, logits = np.zeros(len(batch), bool), np.zeros((len(batch), outputs), np.float32)
     for gate in state.meta["gates"]:
-        # In float64, as at calibration, so that the certified region is the deployed one.
-        found = distances(state.arrays, gate["outputs"], outputs, batch, np.float64)
+        radii = np.full(outputs, -np.inf)
+        radii[gate["outputs"]] = np.add(gate["radii"], slack)
+        # Decided as in float64, and so as at calibration: the certified region is the deployed one.
+        found = deciding_distances(state.arrays, gate["outputs"], outputs, batch, radii)
         own_logits = as_logits(found)
         predicted = own_logits.argmax(axis=1)
-        radii = np.full(outputs, -np.inf)
-        radii[gate["outputs"]] = gate["radii"]
-        answers = ~held & (found[np.arange(len(batch)), predicted] <= radii[predicted] + slack)
+        answers = ~held & (found[np.arange(len(batch)), predicted] <= radii[predicted])
         logits[answers] = own_logits[answers]
         held |= answers
     return held, logits

@@ -8,7 +8,7 @@ import numpy as np
 from .certified import LEDGER_HOLDING, Attempt, Certified, Event, accepted_statistics
 from .data import Arrival, Batch, Examples, Problem
 from .method import Holding, Layout, State, Transition, Update
-from .prototypes import Prototypes, as_logits, distances, prefix_logits
+from .prototypes import Prototypes, as_logits, deciding_distances, prefix_logits
 
 
 class Renewal(Certified, Prototypes):
@@ -88,7 +88,7 @@ def _failures(state: State, blocks: Sequence[Examples], slack: float) -> list[fl
     """For each class in turn, how many of its block's images the proposal gets wrong."""
     # One batch for all blocks makes each class's product large enough to run at full speed.
     tested = blocks[0].once("with the other blocks", [block.ids for block in blocks], lambda: Examples.join(blocks))
-    found = distances(state.arrays, range(len(blocks)), state.meta["outputs"], tested, np.float64)
+    found = deciding_distances(state.arrays, range(len(blocks)), state.meta["outputs"], tested, None)
     found[np.arange(len(tested)), tested.labels] += slack
     wrong = as_logits(found).argmax(axis=1) != tested.labels
     return np.bincount(tested.labels[wrong], minlength=len(blocks)).tolist()

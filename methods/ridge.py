@@ -21,9 +21,12 @@ def fourier_features(state: State, batch: Batch, dtype: type[np.floating] = np.f
     omega, phase = state.arrays[OMEGA], state.arrays[PHASE]
 
     def compute() -> np.ndarray:
-        angles = batch.unit(dtype) @ omega.astype(dtype, copy=False)
-        angles += phase
-        return np.multiply(np.cos(angles, out=angles), np.sqrt(2 / len(phase)), dtype=np.float64)
+        features, directions = np.empty((len(batch), len(phase))), omega.astype(dtype, copy=False)
+        for rows in batch.blocks():
+            angles = batch.take(rows).unit(dtype) @ directions
+            angles += phase
+            np.multiply(np.cos(angles, out=angles), np.sqrt(2 / len(phase)), out=features[rows], dtype=np.float64)
+        return features
 
     return batch.once(("fourier", dtype), [omega, phase], compute)
 
@@ -64,11 +67,12 @@ class RffRidge(Method):
 
     def absorb(self, state: State, arrival: Arrival) -> tuple[State, np.ndarray, Counter[str]]:
         """Add the arrival to G and B. Also returns its own Σφφᵀ."""
-        features = fourier_features(state, arrival.train)
-        moment = features.T @ features
-        targets = state.arrays[TARGETS].copy()
-        targets[:, arrival.outputs] += ((arrival.train.labels == np.c_[arrival.outputs]) @ features).T
-        count, width = features.shape
+        count, width = len(arrival.train), self.fourier_features
+        moment, targets = np.zeros((width, width)), state.arrays[TARGETS].copy()
+        for block in map(arrival.train.take, arrival.train.blocks()):
+            features = fourier_features(state, block)
+            moment += features.T @ features
+            targets[:, arrival.outputs] += ((block.labels == np.c_[arrival.outputs]) @ features).T
         cost = Counter(
             fitting_examples=count,
             rff_flops=2 * count * arrival.problem.features * width,

@@ -42,7 +42,7 @@ def join(location: str, lock_id: str, release: str, preload: list[str]) -> Calla
         refuse_drift(capture.lock.environment)
         store.ensure(MARKER_KEY, MARKER)  # Keys that can only read fail here, before a job depends on them.
         workspace = stack.enter_context(Workspace())
-        workspace.preload = preload
+        workspace.preload.update(preload)
         workspace.add_stored_sources(store, capture.lock, capture.lock.sources)
         workspace.add_stored_inputs(store, capture.lock)
         workspace.set_lock(capture.lock)

@@ -1,5 +1,6 @@
 """Seeing every job of a locked store to its end, beside any other runners."""
 
+import math
 import time
 from collections import deque
 from typing import Any
@@ -56,15 +57,20 @@ class Dispatcher:
             _ACTIVE_HERE.discard(self._runner.token)
 
     def _attempt_all(self, waiting: deque[Ticket]) -> None:
-        under_way: dict[Any, Ticket] = {}
+        under_way: dict[Any, tuple[Ticket, float]] = {}
+        seconds: dict[str, float] = {}
         stop: tuple[Ticket, Receipt] | None = None
         while under_way or (waiting and not stop):
             capacity = self._placement.capacity()
             while waiting and not stop and len(under_way) < capacity:
+                # The last jobs go longest first, so that no worker is left alone with a long one.
+                if capacity > 1 and len(waiting) == len(self._capture.plan.methods):
+                    waiting = deque(sorted(waiting, key=lambda ticket: -seconds.get(ticket.job.method, math.inf)))
                 ticket = waiting.popleft()
-                under_way[self._placement.submit(ticket)] = ticket
+                under_way[self._placement.submit(ticket)] = ticket, time.monotonic()
             for handle, receipt in self._placement.finished(list(under_way)):
-                ticket = under_way.pop(handle)
+                ticket, began = under_way.pop(handle)
+                seconds[ticket.job.method] = time.monotonic() - began
                 if receipt.status in ("completed", "failed"):
                     self._ended.add(ticket.index)
                     self._report()

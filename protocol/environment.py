@@ -4,7 +4,7 @@ import ast
 import os
 import platform
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -16,19 +16,35 @@ from .sources import OWN
 
 # What sealrun's own methods and tables compute with. Its other libraries cannot change a result.
 _NUMERICAL = ("numpy", "scipy", "scikit-learn")
+# Libraries that start no threads when imported, and are slow enough to be worth loading before a fork.
+_PRELOADABLE = ("numpy", "scipy", "sklearn", "torch", "pandas", "obstore")
 
 
 def current_environment(sources: Mapping[str, bytes]) -> Environment:
     """sealrun's numerical libraries, and each library that a user's source imports."""
+    libraries = {name.split(".")[0] for name in users_imports(sources)} - sys.stdlib_module_names
+    owners = metadata.packages_distributions() if libraries else {}
+    packages = {*_NUMERICAL, *(owner for library in libraries for owner in owners.get(library, ()))}
+    return Environment(python=platform.python_version(), packages={name: metadata.version(name) for name in packages})
+
+
+def users_imports(sources: Mapping[str, bytes]) -> set[str]:
+    """The modules that a user's source names, and that are not among the sources."""
     own_files = {path: data for path, data in sources.items() if not path.startswith(OWN)}
     imported = {name for path, data in own_files.items() if path.endswith(".py") for name in _imports(data)}
     if "sealrun.methods.pytorch" in imported:
         imported.add("torch")
     local = {path.split("/")[0].removesuffix(".py") for path in sources}
-    libraries = {name.split(".")[0] for name in imported} - local - sys.stdlib_module_names
-    owners = metadata.packages_distributions() if libraries else {}
-    packages = {*_NUMERICAL, *(owner for library in libraries for owner in owners.get(library, ()))}
-    return Environment(python=platform.python_version(), packages={name: metadata.version(name) for name in packages})
+    return {name for name in imported if name.split(".")[0] not in local}
+
+
+def worth_preloading(modules: Iterable[str]) -> list[str]:
+    def wanted(name: str) -> bool:
+        package, _, rest = name.partition(".")
+        public = "." not in rest and (not rest.startswith("_") or name == "torch._dynamo")
+        return package == "sealrun" or (package in _PRELOADABLE and public)
+
+    return sorted(filter(wanted, set(modules)))
 
 
 def environment_here(locked: Environment) -> Environment:

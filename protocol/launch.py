@@ -39,7 +39,7 @@ class Launch:
             require_extra("dask", "distributed")
             from .cluster import ClusterPlacement
 
-            self._placement = ClusterPlacement(resources.scheduler, store, workspace.preload)
+            self._placement = ClusterPlacement(resources.scheduler, store, sorted(workspace.preload))
         else:
             self._placement = LocalPlacement(store, workspace, self._admission.workers)
 

@@ -103,7 +103,7 @@ def stage_lock(
     plan = revised(plan, datasets=datasets)
     progress("Trying the methods on synthetic data", 0, 0)
     reply = workspace.ask("protocol.tasks:preflight", plan.trial_time_limit, plan=plan.model_dump())
-    workspace.preload = _with_import_cure(reply).result("pass the preflight")
+    workspace.preload.update(_with_import_cure(reply).result("pass the preflight"))
     return StagedLock(plan, sources, inputs)
 
 

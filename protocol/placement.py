@@ -33,10 +33,11 @@ def admit(workspace: Workspace, plan: Plan, input_bytes: int, resources: Resourc
     """Measure a worker on synthetic data, and refuse more workers than the memory limit holds."""
     if resources.workers is not None and resources.workers < 1:
         raise Refused("--workers must be at least 1.")
-    reply = workspace.ask(
-        "protocol.tasks:probe", plan.trial_time_limit, plan=plan.model_dump(), input_bytes=input_bytes
-    )
-    workspace.preload = sorted({*workspace.preload, *reply.result("probe a worker's memory")})
+    limit, described = plan.trial_time_limit, plan.model_dump()
+    # Only a hint, and the probe reports any fault. Without it the probe and then each worker would import these.
+    workspace.preload.update(workspace.ask("protocol.tasks:slow_imports", limit, plan=described).value or ())
+    reply = workspace.ask("protocol.tasks:probe", limit, plan=described, input_bytes=input_bytes)
+    workspace.preload.update(reply.result("probe a worker's memory"))
     assert reply.usage
     peak = reply.usage["peak_rss_bytes"]
     fit = int(resources.memory_limit_gib * GIB // peak)

@@ -131,6 +131,10 @@ class Study(ABC):
         """Raise Refused for what would waste the run. No job's data is at hand."""
         return
 
+    def slow_imports(self) -> Iterable[str]:
+        """Libraries that jobs import late, for each worker to load once."""
+        return ()
+
     def probe(self) -> None:
         """Take about as much memory as the largest job would, on synthetic data."""
         return

@@ -19,7 +19,7 @@ from ..store.refs import ArrayRef
 from ..store.store import Store, describe_array
 from .capture import Capture
 from .derive import derive_tables, scored_jobs
-from .environment import hardware
+from .environment import hardware, worth_preloading
 from .evidence import ArrayCache, Lazy, Outputs, Recorder, plain_json
 from .plan import Choice, Plan
 from .privacy import describe_exception, scrub
@@ -28,8 +28,6 @@ from .registry import load_study
 from .study import Places, Study
 from .workspace import input_file, lock_in
 
-# Libraries that start no threads when imported, and are slow enough to be worth loading before a fork.
-_PRELOADABLE = ("numpy", "scipy", "sklearn", "torch", "pandas", "obstore")
 # What Python's own start-up loaded, such as a site's `sitecustomize`, is part of the environment.
 _LOADED_AT_START = frozenset(sys.modules)
 
@@ -67,7 +65,12 @@ def prepare(workspace: Path, plan: dict[str, Any], dataset: dict[str, Any], plac
 def preflight(workspace: Path, plan: dict[str, Any]) -> list[str]:
     load_study(Plan.model_validate(plan)).preflight()
     refuse_unlocked_modules(workspace)
-    return _worth_preloading()
+    return worth_preloading(sys.modules)
+
+
+def slow_imports(workspace: Path, plan: dict[str, Any]) -> list[str]:
+    declared = load_study(Plan.model_validate(plan)).slow_imports()
+    return worth_preloading([*declared, *sys.modules])
 
 
 def probe(workspace: Path, plan: dict[str, Any], input_bytes: int) -> list[str]:
@@ -75,7 +78,7 @@ def probe(workspace: Path, plan: dict[str, Any], input_bytes: int) -> list[str]:
     stand_in_for_inputs = np.ones(input_bytes, np.uint8)
     load_study(Plan.model_validate(plan)).probe()
     del stand_in_for_inputs
-    return _worth_preloading()
+    return worth_preloading(sys.modules)
 
 
 def run_job(workspace: Path, location: str, index: int) -> dict[str, Any]:
@@ -147,15 +150,6 @@ def _is_users_module(name: str, file: Path) -> bool:
     return (
         name not in _LOADED_AT_START and file.is_absolute() and file.exists() and not name.startswith("_remote_module_")
     )
-
-
-def _worth_preloading() -> list[str]:
-    def wanted(name: str) -> bool:
-        package, _, rest = name.partition(".")
-        public = "." not in rest and (not rest.startswith("_") or name == "torch._dynamo")
-        return package == "sealrun" or (package in _PRELOADABLE and public)
-
-    return sorted(filter(wanted, sys.modules))
 
 
 def _mapped_inputs(workspace: Path, inputs: DatasetInputs) -> Mapping[str, Any]:

@@ -19,6 +19,7 @@ from ..store.names import inside
 from ..store.refs import Blob
 from ..store.store import Store
 from ..store.threads import map_in_threads
+from .environment import users_imports, worth_preloading
 from .records import LOCK_KEY, Lock
 from .sources import OWN
 from .worker import Reply, Worker
@@ -39,7 +40,7 @@ class Workspace:
         self.folder = Path(tempfile.mkdtemp(prefix="sealrun-")).resolve()
         for name in ("own", "source", "inputs"):
             (self.folder / name).mkdir()
-        self.preload: list[str] = []
+        self.preload: set[str] = set()
         self.stopped = False
         self._has_user_code = False
         self._idle: list[Worker] = []
@@ -54,6 +55,7 @@ class Workspace:
 
     def add_sources(self, sources: Mapping[str, bytes]) -> None:
         """Whatever is added here may be executed: the caller has settled that it is trusted."""
+        self.preload.update(worth_preloading(users_imports(sources)))
         for path, data in sources.items():
             file = inside(self.folder / ("own" if path.startswith(OWN) else "source"), path)
             self._has_user_code |= not path.startswith(OWN)
@@ -90,7 +92,7 @@ class Workspace:
         reusable = False
         try:
             request = {"task": f"sealrun.{task}", "arguments": arguments, "time_limit": time_limit}
-            preload = [f"sealrun.{task.partition(':')[0]}", *self.preload]
+            preload = [f"sealrun.{task.partition(':')[0]}", *sorted(self.preload)]
             request |= {"preload": preload, "user_code": self._has_user_code, "memory_cap": self._memory_cap_bytes}
             reply = worker.ask(request)
             reusable = reply.status not in ("time-limit", "worker-lost")

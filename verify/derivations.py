@@ -50,11 +50,11 @@ class Derivations:
             with Workspace(self._memory_cap) as workspace, suppress(Damaged):
                 workspace.add_stored_sources(capture.store, capture.lock, user_files if self._trust else [])
                 workspace.set_lock(capture.lock)
-                workspace.preload = [
+                workspace.preload |= {
                     "scipy.special",
                     "sealrun.protocol.continual.study",
                     "sealrun.verify.continual.auditor",
-                ]
+                }
                 self._run(workspace, list(self._study_tasks()), "Recomputing")
                 return
             self.leads.append(Lead("damaged", "a source file is damaged"))

@@ -106,6 +106,9 @@ class Continual(Study):
             except MethodError as error:
                 raise Refused(f"{choice.name} cannot run on {dataset}. {error}") from None
 
+    def slow_imports(self) -> list[str]:
+        return [library for choice in self.plan.methods for library in choices.build_method(choice).libraries]
+
     def probe(self) -> None:
         """Hold what a job does at its peak: three copies of a state, and float views of the images."""
         largest = 0
