@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..store.addresses import digest_of
 from ..store.backend import Location
 from ..store.errors import Refused
-from ..store.manifest import digest_of, encode
+from ..store.manifest import encode
 from .capture import Capture
 from .progress import Progress, silent
 from .reader import Reader

@@ -6,12 +6,13 @@ from functools import cached_property, partial
 from typing import Literal, Self, TypeVar
 
 from ..store import limits
+from ..store.addresses import digest_of
 from ..store.backend import Location
 from ..store.errors import Damaged, Refused, Unfinished
-from ..store.manifest import M, decode, digest_of
+from ..store.manifest import M, decode
 from ..store.refs import Blob
 from ..store.store import Store
-from ..store.threads import map_in_threads
+from ..store.threads import map_overlapping_waits
 from .attempts import JobRecord, read_jobs
 from .plan import Plan
 from .records import (
@@ -151,7 +152,7 @@ class Capture:
         def read(record: JobRecord) -> Results | None:
             return self.results(record) if record.results or record.damage else None
 
-        return map_in_threads(read, self.jobs, self.store.backend.readers)
+        return map_overlapping_waits(read, self.jobs, self.store.backend.readers)
 
     def measurements(self) -> Measurements | None:
         blob = self.require_seal().measurements

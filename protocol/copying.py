@@ -1,6 +1,5 @@
 """`copy`: move a capture between folder, zip and bucket, checking every byte on the way."""
 
-import threading
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from ..store.threads import ByteBudget, map_in_threads
 from ..store.zipped import ZipWriter
 from .capture import Capture
 from .contents import Contents, Item
-from .progress import Progress, silent
+from .progress import Progress, silent, tally
 from .records import ATTEMPTS, LOCK_KEY, SEAL_KEY
 from .target import mark, unfinished_capture_in, write_lock, write_seal
 
@@ -60,11 +59,9 @@ def copy_content(source: Store, target: Store, items: Iterable[Item], progress: 
             parts = source.objects_of(item.ref) if isinstance(item.ref, Blob) else [item.ref]
             refs |= {part.identity: part for part in parts}
     present = set(target.backend.keys())
-    budget, counting = ByteBudget(), threading.Lock()
-    done, total = 0, sum(ref.size for ref in refs.values())
+    budget, advance = ByteBudget(), tally(progress, "Copying", sum(ref.size for ref in refs.values()))
 
     def copy_one(ref: Ref) -> None:
-        nonlocal done
         with budget.holding(ref.size):
             # What an earlier copy left is checked where it lies, and not sent again.
             if present.issuperset(stored_keys(ref)):
@@ -74,9 +71,7 @@ def copy_content(source: Store, target: Store, items: Iterable[Item], progress: 
                 target.ensure_array(ref, source.read_chunk_files(ref))
             else:
                 target.ensure(ref.key, source.read(ref))
-        with counting:
-            done += ref.size
-            progress("Copying", done, total)
+        advance(ref.size)
 
     map_in_threads(copy_one, list(refs.values()), _threads(source, target))
     target.flush()

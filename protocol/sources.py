@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ..store import limits
+from ..store.addresses import digest_of
 from ..store.errors import Refused
-from ..store.manifest import digest_of
 from ..store.names import check_path, refuse_clashes
 from .records import Lock
 

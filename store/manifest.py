@@ -3,7 +3,6 @@
 import json
 from typing import Annotated, Any, Literal, TypeVar
 
-from blake3 import blake3
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from . import limits
@@ -26,10 +25,6 @@ class Manifest(Model):
 
 
 M = TypeVar("M", bound=Model)
-
-
-def digest_of(data: bytes | memoryview) -> str:
-    return blake3(data).hexdigest()
 
 
 def canonical(value: Any) -> bytes:

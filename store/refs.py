@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from . import limits
-from .manifest import Digest, Model, digest_of
+from .addresses import digest_of, object_identity, object_key
+from .manifest import Digest, Model
 
 PART_BYTES = 8 * limits.MIB
 
@@ -28,11 +29,11 @@ class Blob(Model):
 
     @property
     def key(self) -> str:
-        return f"objects/{self.digest[:2]}/{self.digest}"
+        return object_key(self.digest)
 
     @property
     def identity(self) -> str:
-        return f"{self.digest} {self.size}"
+        return object_identity(self.digest, self.size)
 
     @property
     def in_parts(self) -> bool:

@@ -11,9 +11,10 @@ from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO, Self, get_args
 
 from . import limits, zarr_layout
+from .addresses import digest_of
 from .backend import Backend, BatchBackend, Location, open_backend
 from .errors import Damaged
-from .manifest import M, Model, decode, digest_of, encode
+from .manifest import M, Model, decode, encode
 from .refs import PART_BYTES, ArrayRef, Blob, DataType, Ref
 from .threads import ByteBudget
 

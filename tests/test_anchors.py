@@ -11,7 +11,8 @@ from support import assert_refused, flip_byte, sealrun
 
 from sealrun.api import Refused, sign, status, verify
 from sealrun.store import errors
-from sealrun.store.manifest import canonical, digest_of
+from sealrun.store.addresses import digest_of
+from sealrun.store.manifest import canonical
 
 
 def make_key(folder, name):

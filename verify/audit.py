@@ -1,7 +1,7 @@
 """`verify`: recompute the chain from the source lock to the last table cell. It never writes."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
@@ -41,8 +41,15 @@ def verify(
 
 
 def audit(
-    capture: Capture, level: Level, expect: str | None, key: Location | None, trust_source: bool, progress: Progress
+    capture: Capture,
+    level: Level,
+    expect: str | None,
+    key: Location | None,
+    trust_source: bool,
+    progress: Progress,
+    checked_meanwhile: Callable[[], Iterable[str]] = tuple,
 ) -> Verdict:
+    """`checked_meanwhile` is a `HeadStart`'s `stop`."""
     if level not in ("bytes", "default", "full"):
         raise Refused(f"The level must be 'bytes', 'default' or 'full', not {level!r}.")
     anchors = check_anchors(capture, None if expect is None else parse_id(expect), key and read_public_key(key))
@@ -54,6 +61,7 @@ def audit(
     derived = level != "bytes" and capture.seal is not None and capture.has_lock
     if derived:
         leads += _derive(capture, keys, level, trust_source, read, progress)
+    read.update(checked_meanwhile())
     integrity = check_bytes(capture, contents, keys, read, progress)
     return _verdict(capture, level, derived, integrity, anchors, leads)
 

@@ -1,23 +1,23 @@
 """Is every object that the capture reaches present, with its digest? Nothing is cached or taken on trust."""
 
 import hashlib
-import threading
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from ..protocol.capture import Capture
 from ..protocol.contents import Contents, Item, Problem
-from ..protocol.progress import Progress
+from ..protocol.progress import Progress, tally
 from ..protocol.records import MARKER_KEY, LockedFile
 from ..store import limits
 from ..store.errors import Damaged
 from ..store.refs import Blob, Ref
 from ..store.store import Store, is_clutter, stored_keys
-from ..store.threads import ByteBudget, map_in_threads
+from ..store.threads import ByteBudget, map_in_threads, map_overlapping_waits
 from .findings import Lead
 
 _GROUPS_PER_READER = 64
 _LARGEST_GROUP = 32
+_SMALL_BYTES = 32 << 10
 
 
 @dataclass(frozen=True)
@@ -61,24 +61,25 @@ def check_bytes(
 
 
 def _inspect_all(store: Store, refs: list[Ref], progress: Progress) -> list[tuple[Ref, Damaged]]:
-    budget, counting = ByteBudget(), threading.Lock()
-    done, total = 0, sum(ref.size for ref in refs)
+    budget, readers = ByteBudget(), store.backend.readers
+    advance = tally(progress, "Checking bytes", sum(ref.size for ref in refs))
 
     def inspect(group: list[Ref]) -> list[tuple[Ref, Damaged]]:
-        nonlocal done
         sizes = [ref.size for ref in group]
         with budget.holding(min(max(sizes), limits.OBJECT_BYTES)):
             damage = [(ref, error) for ref in group for error in store.inspect(ref)]
-        with counting:
-            done += sum(sizes)
-            progress("Checking bytes", done, total)
+        advance(sum(sizes))
         return damage
 
-    # In groups, as the bookkeeping for one small object would cost as much as hashing it.
-    readers = store.backend.readers
-    step = min(len(refs) // (_GROUPS_PER_READER * readers) + 1, _LARGEST_GROUP)
-    groups = [refs[first : first + step] for first in range(0, len(refs), step)]
-    return [found for damage in map_in_threads(inspect, groups, readers) for found in damage]
+    def in_groups(alike: list[Ref]) -> list[list[Ref]]:
+        """The bookkeeping for one small object would cost as much as hashing it."""
+        step = min(len(alike) // (_GROUPS_PER_READER * readers) + 1, _LARGEST_GROUP)
+        return [alike[first : first + step] for first in range(0, len(alike), step)]
+
+    large, small = [ref for ref in refs if ref.size >= _SMALL_BYTES], [ref for ref in refs if ref.size < _SMALL_BYTES]
+    found = map_in_threads(inspect, in_groups(large), readers)
+    found += map_overlapping_waits(inspect, in_groups(small), readers)
+    return [damage for group in found for damage in group]
 
 
 def _leads(problems: list[Problem]) -> Iterator[Lead]:

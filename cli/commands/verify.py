@@ -20,14 +20,17 @@ if TYPE_CHECKING:
 @options.as_json
 def command(store: str, bytes_only: bool, full: bool, as_json: bool, **arguments: Any) -> int:
     """Recompute the chain from the lock to every table cell."""
-    from ...verify.audit import verify
+    from ...store.head_start import HeadStart
 
     if bytes_only and full:
         raise click.UsageError("Give --bytes-only or --full, not both.")
-    with progress_bar() as progress:
-        verdict = verify(
-            store, "bytes" if bytes_only else "full" if full else "default", **arguments, progress=progress
-        )
+    level = "bytes" if bytes_only else "full" if full else "default"
+    with HeadStart(store) as head_start, progress_bar() as progress:
+        from ...protocol.capture import Capture
+        from ...verify.audit import audit
+
+        with Capture.open(store) as capture:
+            verdict = audit(capture, level, **arguments, progress=progress, checked_meanwhile=head_start.stop)
     if as_json:
         say_json(verdict, verdict=verdict.summary, exit_code=verdict.exit_code)
     else:
