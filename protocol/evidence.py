@@ -47,15 +47,14 @@ class ArrayCache:
         self.checked: set[str] = set()
         self._capacity = capacity_bytes
         self._recent: dict[str, np.ndarray] = {}
+        self._held = 0
 
     def __call__(self, ref: ArrayRef) -> np.ndarray:
         identity = ref.identity
-        array = self._recent.pop(identity, None)
-        if array is None:
+        if identity not in self._recent:
             self._make_room(ref.size)
-            array = self.store.read_array(ref)
-            self.checked.add(identity)
-        self._recent[identity] = array
+            self._keep(ref, self.store.read_array(ref))
+        self._recent[identity] = array = self._recent.pop(identity)
         return array
 
     def prefetch(self, refs: Iterable[ArrayRef]) -> None:
@@ -66,17 +65,23 @@ class ArrayCache:
         totals = [total for total in accumulate(ref.size for ref in absent) if total <= self._capacity // 2]
         self._make_room(max(totals, default=0))
 
-        def fetch(ref: ArrayRef) -> None:
+        def fetch(ref: ArrayRef) -> np.ndarray | None:
             with suppress(Damaged):  # Whoever asks for the array will meet it again.
-                self._recent[ref.identity] = self.store.read_array(ref)
-                self.checked.add(ref.identity)
+                return self.store.read_array(ref)
 
-        map_in_threads(fetch, absent[: len(totals)], self.store.backend.readers)
+        wanted = absent[: len(totals)]
+        for ref, array in zip(wanted, map_in_threads(fetch, wanted, self.store.backend.readers), strict=True):
+            if array is not None:
+                self._keep(ref, array)
+
+    def _keep(self, ref: ArrayRef, array: np.ndarray) -> None:
+        self._recent[ref.identity] = array
+        self._held += array.nbytes
+        self.checked.add(ref.identity)
 
     def _make_room(self, size: int) -> None:
-        held = size + sum(kept.nbytes for kept in self._recent.values())
-        while self._recent and held > self._capacity:
-            held -= self._recent.pop(next(iter(self._recent))).nbytes
+        while self._recent and self._held + size > self._capacity:
+            self._held -= self._recent.pop(next(iter(self._recent))).nbytes
 
 
 def stored_inputs(inputs: DatasetInputs, arrays: ArrayCache) -> Mapping[str, Any]:

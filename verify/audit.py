@@ -78,9 +78,7 @@ def _derive(
     from .derivations import Derivations
 
     derivations = Derivations(capture, level == "full", trust_source, sum(sizes.values()), progress)
-    if capture.jobs:
-        derivations.check_study()
-    derivations.check_analyses()
+    derivations.check()
     read.update(derivations.read, sizes)
     return leads + derivations.leads
 

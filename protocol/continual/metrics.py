@@ -66,12 +66,14 @@ def intransigence(a: Matrix, reference: Matrix | None) -> Rate:
 
 def calibration_metrics(logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
     """ECE over equal bins (lo, hi], and each bin's count, summed confidence and right answers."""
+    predicted = logits.argmax(axis=1)
+    top = np.take_along_axis(logits, predicted[:, None], axis=1)
     # Not through a logarithm: a uniform row's confidence must be exactly 1 / outputs, which may be an edge.
-    confidence = 1 / np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True)).sum(axis=1)
+    confidence = 1 / np.exp(logits.astype(np.float64) - top).sum(axis=1)
     bins = np.searchsorted(np.arange(1, ECE_BINS) / ECE_BINS, confidence, side="left")
     counts = np.bincount(bins, minlength=ECE_BINS)
     confidences = np.bincount(bins, confidence, ECE_BINS)
-    right = np.bincount(bins[logits.argmax(axis=1) == labels], minlength=ECE_BINS)
+    right = np.bincount(bins[predicted == labels], minlength=ECE_BINS)
     return {
         "ece": float(np.abs(right - confidences).sum() / len(labels)),
         "reliability": {"images": counts.tolist(), "confidence": confidences.tolist(), "right": right.tolist()},

@@ -12,11 +12,17 @@ _NOTE = "Both come from the softmax over all outputs with no temperature. Brier 
 
 
 def nll_and_brier(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
-    log_probabilities = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-    truth = labels[:, None] == np.arange(logits.shape[1])
-    brier = np.square(np.exp(log_probabilities) - truth).sum(axis=1).mean()
-    return {"nll": float(-log_probabilities[truth].mean()), "brier": float(brier)}
+    # (outputs, n), since NumPy reduces along ten columns slowly, and along ten rows quickly.
+    shifted = logits.T.astype(np.float64, order="C")
+    shifted -= shifted.max(axis=0)
+    chances, truth = np.exp(shifted), (labels, np.arange(len(labels)))
+    totals = chances.sum(axis=0)
+    chances /= totals
+    chances[truth] -= 1
+    return {
+        "nll": float((np.log(totals) - shifted[truth]).mean()),
+        "brier": float(np.vdot(chances, chances) / len(labels)),
+    }
 
 
 def analyze(capture: Reader) -> list[Table]:

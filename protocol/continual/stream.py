@@ -70,6 +70,7 @@ class Stream:
         )
         self.output_of_class = np.argsort(self.class_order).astype(self.problem.label_dtype)
         self._sources: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self._permitted: dict[str, np.ndarray] = {}
 
     @property
     def checkpoints(self) -> range:
@@ -86,9 +87,10 @@ class Stream:
 
     def permitted(self, source: str) -> np.ndarray:
         """For each training ID, whether it is among the method's `train` or `calibration` images."""
-        mask = np.zeros(len(self.dataset.classes), bool)
-        mask[self._source(source)[0]] = True
-        return mask
+        if source not in self._permitted:
+            self._permitted[source] = np.zeros(len(self.dataset.classes), bool)
+            self._permitted[source][self._source(source)[0]] = True
+        return self._permitted[source]
 
     def _source(self, source: str) -> tuple[np.ndarray, np.ndarray]:
         if source not in self._sources:

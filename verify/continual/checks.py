@@ -98,8 +98,7 @@ def held_ids(stage: Stage) -> Iterator[str]:
             pair = (checkpoint.refs[holding.ids].identity, checkpoint.refs[holding.images].identity)
             if pair in stage.compared:
                 continue
-            images = checkpoint.state.arrays[holding.images]
-            if np.array_equal(images if len(filled) == len(images) else images[filled], stream.dataset.images[ids]):
+            if _same_rows(checkpoint.state.arrays[holding.images], filled, stream.dataset.images, ids):
                 stage.compared.add(pair)
             else:
                 yield f"{holding.images} are not the pixels of those IDs"
@@ -152,6 +151,12 @@ CONTENT_CHECKS = {"start": start, "ids": held_ids, "state": invariants, "ledger"
 
 def _rows_agree(stored: np.ndarray, replayed: np.ndarray) -> np.ndarray:
     return np.abs(stored - replayed).max(axis=1) <= tolerance.LOGITS * (1 + np.abs(replayed).max(axis=1))
+
+
+def _same_rows(one: np.ndarray, rows: np.ndarray, other: np.ndarray, other_rows: np.ndarray) -> bool:
+    """In runs that stay in the CPU's cache."""
+    runs = (slice(first, first + 256) for first in range(0, len(rows), 256))
+    return all(np.array_equal(one.take(rows[run], axis=0), other.take(other_rows[run], axis=0)) for run in runs)
 
 
 def _nearly_equal(one: np.ndarray, other: np.ndarray) -> bool:
