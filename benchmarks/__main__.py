@@ -1,13 +1,15 @@
 """Usage: make bench ARGS="[--data-root DIR] [--capture STANDARD] [SUITE ...]"."""
 
 import argparse
+import compileall
 import tempfile
 from importlib import import_module
 from pathlib import Path
 
 from sealrun.protocol.environment import hardware
+from sealrun.protocol.sources import PACKAGES
 
-from .timing import Setting
+from .timing import REPOSITORY, Setting
 
 SUITES = ("running", "checking", "standard", "scaling", "readers", "remote", "forgeries", "crashes")
 
@@ -18,6 +20,10 @@ parser.add_argument("--capture", type=Path, help="where to keep the standard cap
 arguments = parser.parse_args()
 if unknown := set(arguments.suites) - set(SUITES):
     parser.error(f"unknown suite: {', '.join(unknown)}")
+
+# pip compiles the peers when it installs them, but not an editable checkout.
+for package in PACKAGES:
+    compileall.compile_dir(REPOSITORY / package, quiet=1)
 
 print(f"{hardware().cpu}, {hardware().cores} cores, {hardware().system}\n\n| work | measured | target |\n|---|---|---|")
 for suite in arguments.suites or SUITES:

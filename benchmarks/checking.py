@@ -46,6 +46,8 @@ def against_peers(scratch, size, files, total_bytes, targets):
     )
     for peer in list(wrote)[1:]:
         yield f"`import`, {size}, against {peer}", ratio(wrote["ours"].wall, wrote[peer].wall), targets[0]
+    copied = side_by_side({"cp": lambda: copy_durably(tree, scratch / "copy")})["cp"]
+    yield f"Bare `cp -r` and `sync`, {size}", f"{copied.wall:.2f} s", ""
     set_aside(store)
     imported = seconds(lambda: api.import_folder(tree, store), rounds=1)
 
@@ -65,10 +67,21 @@ def against_peers(scratch, size, files, total_bytes, targets):
     yield f"The API, {size}", f"import {imported:.2f} s; verify {seconds(lambda: api.verify(store, 'bytes')):.2f} s", ""
     paths = sorted(tree.rglob("*.bin"))
     contents = [path.read_bytes() for path in paths]
-    hashing, reading = on_two_threads(blake3, contents), on_two_threads(lambda path: blake3(path.read_bytes()), paths)
-    yield f"Bare BLAKE3 on two threads, {size}", f"{hashing:.2f} s from memory; {reading:.2f} s from the files", ""
+    hashing = hashing_seconds(blake3, contents)
+    reading = hashing_seconds(lambda path: blake3(path.read_bytes()), paths)
+    yield f"Bare BLAKE3, {size}", f"{hashing:.2f} s from memory; {reading:.2f} s from the files", ""
 
 
-def on_two_threads(work, items):
+def copy_durably(tree, copy):
+    set_aside(copy)
+    return timed("sh", "-c", 'cp -r "$0" "$1" && sync', tree, copy)
+
+
+def hashing_seconds(work, items):
+    """On one thread or two, whichever is faster."""
+
+    def each(part):
+        return [work(item) for item in part]
+
     with ThreadPoolExecutor(2) as threads:
-        return seconds(lambda: list(threads.map(lambda half: [work(item) for item in half], (items[::2], items[1::2]))))
+        return min(seconds(lambda: each(items)), seconds(lambda: list(threads.map(each, (items[::2], items[1::2])))))

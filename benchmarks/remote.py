@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -90,8 +91,11 @@ def _against_rclone(folder: Path, stored: str) -> Iterator[Row]:
         ("copy from MinIO", ["copy"], ["copy"], lambda: [stored, new_folder()]),
     )
     for name, ours, theirs, places in contests:
-        own = _sealrun(*ours, *places())
-        plain, tuned = (_rclone(*theirs, *places(), *options) for options in ((), RCLONE_TUNED))
+        rounds = [
+            (_sealrun(*ours, *places()), *(_rclone(*theirs, *places(), *options) for options in ((), RCLONE_TUNED)))
+            for _ in range(3)
+        ]
+        own, plain, tuned = map(statistics.median, zip(*rounds, strict=True))
         yield (
             f"{name} ({what}) against rclone {theirs[0]}",
             f"{own:.2f} s against {plain:.2f} s: {own / plain:.2f}×; with 64 streams rclone takes {tuned:.2f} s",

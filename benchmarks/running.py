@@ -26,9 +26,7 @@ for dtype in (np.float32, np.float64):
 def measure(setting):
     for dataset in ("mnist", "fashion-mnist"):
         store, arrays = setting.scratch / dataset, setting.scratch / f"{dataset}.npz"
-        ours = run(setting, store, "--datasets", dataset)
-        export(store, dataset, arrays)
-        plain = timed(sys.executable, HERE / "plain_protocol.py", arrays, SEED, **ONE_THREAD)
+        ours, plain = against_plain(setting, store, dataset, arrays)
         yield (
             f"13 methods, one seed, {dataset}, against the plain protocol",
             ratio(ours.cpu, plain.cpu, "CPU-s"),
@@ -49,6 +47,14 @@ def measure(setting):
                 )
             yield "Peak RSS of Avalanche", f"{peer.rss_mib:.0f} MiB", ""
     yield from other_sizes(setting, arrays)
+
+
+def against_plain(setting, store, dataset, arrays):
+    def plain():
+        export(store, dataset, arrays)
+        return timed(sys.executable, HERE / "plain_protocol.py", arrays, SEED, **ONE_THREAD)
+
+    return side_by_side({"ours": lambda: run(setting, store, "--datasets", dataset), "plain": plain}).values()
 
 
 def run(setting, store, *options):
@@ -75,12 +81,10 @@ def limit_row(dataset, costs, ours, plain):
         for name in ("neural", "rff", "kmeans", "ridge", "covariance")
     }
     network, distance = 2 * (784 * 128 + 128 * 128 + 1280), 2 * 784 * 128
-    uncounted_single = 10_000 * (7 * 6 * network + 3 * 2 * 784 * 512 + 3 * 10 * distance) + 40 * 1024**2 * 784
-    uncounted_double = (
-        2 * sum(2 * stage * 1200 * sum(1 / (5 - t) for t in range(stage)) for stage in range(1, 6)) * distance
-    )
-    floor = (total["neural"] + total["rff"] + total["kmeans"] + uncounted_single) / single / 1e9
-    floor += (total["ridge"] + total["covariance"] + uncounted_double) / double / 1e9
+    uncounted = 10_000 * (6 * 6 * network + 3 * 2 * 784 * 512 + 3 * 10 * distance) + 40 * 1024**2 * 784
+    uncounted += 2 * sum(2 * stage * 1200 * sum(1 / (5 - t) for t in range(stage)) for stage in range(1, 6)) * distance
+    floor = (total["neural"] + total["rff"] + total["kmeans"] + uncounted) / single / 1e9
+    floor += (total["ridge"] + total["covariance"]) / double / 1e9
     rates = f"{single:.0f} (float32) and {double:.0f} (float64) GFLOP/s"
     measured = f"{floor:.1f} s at {rates}: {floor / ours:.0%} of the run; the limit is {plain / floor:.2f}×"
     return f"Its matrix products alone, {dataset}", measured, ""
@@ -119,8 +123,7 @@ def other_sizes(setting, arrays):
             "plain": lambda: timed(
                 sys.executable, HERE / "plain_protocol.py", arrays, SEED, 256, 32, "sgd", "er", **ONE_THREAD
             ),
-        },
-        rounds=1,
+        }
     )
     yield (
         "`sgd` and `er` at width 256 and batch 32, against the plain protocol",

@@ -1,8 +1,9 @@
 """The whole standard capture: its run, its size, and every reviewer's command on it."""
 
 from sealrun import api
+from sealrun.protocol.continual.study import TRIALS, WARM_UPS
 
-from .timing import SEALRUN, seconds, side_by_side, timed
+from .timing import SEALRUN, ratio, seconds, side_by_side, timed
 
 
 def measure(setting):
@@ -10,6 +11,7 @@ def measure(setting):
     ran = timed(SEALRUN, "run", store, *setting.data_options, "--workers", 2)
     with api.open_capture(store) as capture:
         peak = max(row["peak_rss_bytes"] for row in capture.table("cost").records())
+        trials = (WARM_UPS + TRIALS) * sum(sum(medians.values()) for medians in capture.measurements().jobs)
         probe = capture.measurements().probe_rss_bytes
     yield "The standard run, two workers", f"{ran.wall:.0f} s, {ran.cpu:.0f} CPU-s", ""
     yield "Peak RSS of a job", f"**{peak >> 20} MiB** (the probe: {probe >> 20})", "500 MiB"
@@ -26,14 +28,17 @@ def measure(setting):
         "15 s, 5 MB",
     )
 
-    # It exits 0 only if every job is identical.
-    again = timed(SEALRUN, "reproduce", store, fresh, "--workers", 1)
+    alone = timed(SEALRUN, "run", setting.scratch / "alone", *setting.data_options, "--workers", 1)
+    yield "Two workers against one", ratio(ran.wall, alone.wall), "1.9×"
+    best = trials + (ran.cpu - trials) / 2
     yield (
-        "`reproduce`, one worker",
-        f"{again.wall:.0f} s; {again.output.strip().splitlines()[-1].split(None, 1)[1]}",
+        "Its limit: the serial latency trials, and all other CPU time split evenly",
+        f"{trials:.1f} + {best - trials:.1f} s: {alone.wall / best:.2f}×",
         "",
     )
-    yield "Two workers against one", f"**{again.wall / ran.wall:.2f}×**", "1.9×"
+    # It exits 0 only if every job is identical.
+    again = timed(SEALRUN, "reproduce", store, fresh, "--workers", 2)
+    yield "`reproduce`", f"{again.wall:.0f} s; {again.output.strip().splitlines()[-1].split(None, 1)[1]}", ""
     cell = ["mnist", "er", "forgetting"]
     for function, arguments in ((api.diff, [fresh]), (api.table, []), (api.status, []), (api.explain, cell)):
         name = function.__name__

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from string import ascii_lowercase
 
 from ..protocol.lookup import CitedTable
-from ..protocol.plan_changes import abridged
+from ..protocol.phrases import abridged
 from ..protocol.table import Cell, Column, Table
 from .terminal import human_size, inert
 

@@ -93,7 +93,7 @@ class Network:
         logits = hidden @ weight.T * factors
 
         def descend(gradient: np.ndarray) -> np.ndarray:
-            by_hidden, by_weight = np.vecdot(gradient, logits), np.vecdot(gradient, logits, axis=0)
+            by_hidden, by_weight = np.vecdot(gradient, logits), np.vecdot(gradient.T, logits.T)
             gradient = gradient * factors
             below = gradient @ weight
             below -= hidden * (by_hidden * hidden_pull)[:, None]

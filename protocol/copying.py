@@ -6,9 +6,10 @@ from pathlib import Path
 from ..store import limits
 from ..store.backend import Location, is_zip, lies_inside
 from ..store.errors import Refused
-from ..store.refs import ArrayRef, Blob, Ref
+from ..store.refs import Blob, Ref
 from ..store.store import Store, stored_keys
 from ..store.threads import ByteBudget, map_in_threads
+from ..store.zarr_layout import metadata
 from ..store.zipped import ZipWriter
 from .capture import Capture
 from .contents import Contents, Item
@@ -34,6 +35,7 @@ def copy(store: Location, new: Location, *, progress: Progress = silent) -> str 
             slots = {item.slot: item.ref for item in contents.items if item.slot and isinstance(item.ref, Blob)}
             _refuse_other_content(target, slots)
             mark(target)
+            target.expect_many_files()
             copy_content(capture.store, target, contents.items, progress)
             write_lock(target, lock)
             del slots[LOCK_KEY]
@@ -63,14 +65,17 @@ def copy_content(source: Store, target: Store, items: Iterable[Item], progress: 
 
     def copy_one(ref: Ref) -> None:
         with budget.holding(ref.size):
+            keys = stored_keys(ref)
             # What an earlier copy left is checked where it lies, and not sent again.
-            if present.issuperset(stored_keys(ref)):
+            if present.issuperset(keys):
                 if damage := target.inspect(ref):
                     raise Refused(f"The unfinished copy is damaged ({damage[0]}). Give a new place.")
-            elif isinstance(ref, ArrayRef):
-                target.ensure_array(ref, source.read_chunk_files(ref))
+            elif isinstance(ref, Blob):
+                target.add({ref.key: source.read(ref)})
+            elif present.isdisjoint(keys):
+                target.add(dict(zip(keys, [*source.read_chunk_files(ref), metadata(ref)], strict=True)))
             else:
-                target.ensure(ref.key, source.read(ref))
+                target.ensure_array(ref, source.read_chunk_files(ref))
         advance(ref.size)
 
     map_in_threads(copy_one, list(refs.values()), _threads(source, target))

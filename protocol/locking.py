@@ -17,7 +17,7 @@ from .environment import current_environment
 from .plan import Choice, Plan
 from .progress import Progress
 from .protocol_file import Draft, Selection, pointing_into, revised
-from .records import ARCHIVES, DatasetInputs, Lock, LockedFile
+from .records import DatasetInputs, Lock, LockedFile, content_of
 from .settings import BadSetting
 from .sources import Sources, installed_sources, user_sources
 from .target import mark, write_lock
@@ -32,10 +32,6 @@ class StagedInputs:
     files: dict[str, str]
     arrays: dict[str, ArrayRef]
     facts: dict[str, Any]
-
-    def content(self) -> dict[str, str]:
-        files = {name: sha256 for name, sha256 in self.files.items() if not name.startswith(ARCHIVES)}
-        return files | {name: ref.digest for name, ref in self.arrays.items()}
 
     def put(self, store: Store, workspace: Workspace) -> DatasetInputs:
         files = {}
@@ -134,7 +130,7 @@ def stage_matching_inputs(
     """Read the plan's datasets from `data_root`, which must decode to just what was locked."""
     staged = {d.name: stage_inputs(workspace, plan, d, protocol_folder, data_root) for d in plan.datasets}
     for name, inputs in staged.items():
-        if inputs.content() != locked[name].content():
+        if content_of(inputs.files, inputs.arrays) != locked[name].content():
             raise Refused(
                 f"The {name} in {data_root} is not the locked one. Leave out --data-root to use the capture's."
             )

@@ -2,10 +2,13 @@
 
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from typing import Any, Protocol
 
 from ..store.errors import Refused, StorageError
 from ..store.store import Store
+from ..store.threads import map_in_threads
 from .environment import usable_cores
 from .journal import Receipt, Ticket, make_attempt
 from .plan import Plan
@@ -13,6 +16,8 @@ from .workspace import Workspace
 
 GIB = 1 << 30
 DEFAULT_MEMORY_LIMIT_GIB = 6.0
+# Few, since they start before their memory has been admitted.
+_EARLY_WORKERS = 4
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,14 @@ def admit(workspace: Workspace, plan: Plan, input_bytes: int, resources: Resourc
     """Measure a worker on synthetic data, and refuse more workers than the memory limit holds."""
     if resources.workers is not None and resources.workers < 1:
         raise Refused("--workers must be at least 1.")
-    limit, described = plan.trial_time_limit, plan.model_dump()
+    ask = partial(workspace.ask, time_limit=plan.trial_time_limit, plan=plan.model_dump())
     # Only a hint, and the probe reports any fault. Without it the probe and then each worker would import these.
-    workspace.preload.update(workspace.ask("protocol.tasks:slow_imports", limit, plan=described).value or ())
-    reply = workspace.ask("protocol.tasks:probe", limit, plan=described, input_bytes=input_bytes)
+    hint = partial(ask, "protocol.tasks:slow_imports")
+    workspace.preload.update(hint().value or ())
+    # Asking again starts further workers, which do their imports on idle cores during the probe.
+    cores = 1 if resources.scheduler else min(resources.workers or _EARLY_WORKERS, _EARLY_WORKERS, usable_cores())
+    tasks = [partial(ask, "protocol.tasks:probe", input_bytes=input_bytes), *[hint] * (min(cores, len(plan.jobs)) - 1)]
+    reply = map_in_threads(call, tasks, len(tasks))[0]
     workspace.preload.update(reply.result("probe a worker's memory"))
     assert reply.usage
     peak = reply.usage["peak_rss_bytes"]

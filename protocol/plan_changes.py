@@ -1,9 +1,10 @@
 """How one plan differs from another, and from the built-in protocol that it is nearest to."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .phrases import abridged
 from .plan import Plan
 from .registry import DEFAULT_PROTOCOL, PROTOCOLS, STUDIES, load_study
 
@@ -38,10 +39,6 @@ def value_changes(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -
             yield from value_changes(f"{prefix}{key}.", before, after)
         elif before != after:
             yield f"{prefix}{key}: {_shown(before)} -> {_shown(after)}"
-
-
-def abridged(names: Sequence[Any], most: int = 12, separator: str = ", ") -> str:
-    return separator.join(map(str, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def nearest_protocol(plan: Plan) -> tuple[str, list[str]] | None:

@@ -54,9 +54,13 @@ class DatasetInputs(Model):
     arrays: dict[RelativePath, ArrayRef]
 
     def content(self) -> dict[str, str]:
-        """The digest of each input that jobs compute from."""
-        files = {name: file.sha256 for name, file in self.files.items() if not name.startswith(ARCHIVES)}
-        return files | {name: ref.digest for name, ref in self.arrays.items()}
+        return content_of({name: file.sha256 for name, file in self.files.items()}, self.arrays)
+
+
+def content_of(files: dict[str, str], arrays: dict[str, ArrayRef]) -> dict[str, str]:
+    """The digest of each input that jobs compute from, given each file's SHA-256."""
+    decoded = {name: sha256 for name, sha256 in files.items() if not name.startswith(ARCHIVES)}
+    return decoded | {name: ref.digest for name, ref in arrays.items()}
 
 
 class Origin(Model):

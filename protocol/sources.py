@@ -8,6 +8,7 @@ from ..store import limits
 from ..store.addresses import digest_of
 from ..store.errors import Refused
 from ..store.names import check_path, refuse_clashes
+from .phrases import abridged
 from .records import Lock
 
 PACKAGES = ("api", "cli", "methods", "protocol", "store", "verify")
@@ -62,8 +63,7 @@ def unfamiliar_sources(lock: Lock, familiar: Mapping[str, bytes]) -> list[str]:
 
 
 def trust_cure(paths: list[str]) -> str:
-    shown = ", ".join(paths[:8]) + (f" and {len(paths) - 8} more" if len(paths) > 8 else "")
-    return f"Read {shown} (`sealrun get STORE lock/source FOLDER`), then pass --trust-source."
+    return f"Read {abridged(paths, 8)} (`sealrun get STORE lock/source FOLDER`), then pass --trust-source."
 
 
 def require_trust(lock: Lock, familiar: Mapping[str, bytes], trust_source: bool) -> None:

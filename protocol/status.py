@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..store.backend import Location
 from .capture import Capture, State
+from .phrases import counted
 from .plan import Plan
 from .plan_changes import nearest_protocol
 from .records import ANALYSES, SIGNATURES
@@ -23,7 +24,7 @@ class ProtocolLabel:
             return f"{self.name} (the author's own)"
         if not self.departures:
             return self.based_on
-        count = f"{len(self.departures)} departure{'s' * (len(self.departures) != 1)}"
+        count = counted(len(self.departures), "departure")
         return f"{'custom' if self.name == self.based_on else self.name}, with {count} from {self.based_on}"
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from ..store.errors import Refused
 from .evidence import Outputs, Recorder
 from .intervals import INTERVAL_NOTE, estimate, estimate_columns
+from .phrases import abridged
 from .plan import Choice, Job, Plan
 from .protocol_file import ProtocolFile, revised
 from .records import Usage
@@ -169,8 +170,7 @@ def summary_table(name: str, title: str, jobs: Sequence[ScoredJob], metrics: Seq
 
 def failure_notes(jobs: Iterable[ScoredJob]) -> list[str]:
     failed = [str(job.job) for job in jobs if job.status != "completed"]
-    more = f" and {len(failed) - 20} more" if len(failed) > 20 else ""
-    return [f"FAILED, and so missing from n: {', '.join(failed[:20])}{more}."] if failed else []
+    return [f"FAILED, and so missing from n: {abridged(failed, 20)}."] if failed else []
 
 
 def _described(model: type[Settings], choice: Choice) -> Choice:

@@ -120,7 +120,7 @@ class LocalBackend:
                 os.rmdir(self._staging)
 
     def _publish(self, files: Mapping[str, bytes]) -> set[str]:
-        """All content is durable before any of it is named. Returns the keys that were free."""
+        """All content is durable before any of it is named, in the order given. Returns the keys that were free."""
         token = os.urandom(12).hex()
         temporaries = {key: f"{self._staging}/{token}-{number}" for number, key in enumerate(files)}
         try:

@@ -6,7 +6,7 @@ import io
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO, Self, get_args
 
@@ -16,16 +16,13 @@ from .backend import Backend, BatchBackend, Location, open_backend
 from .errors import Damaged
 from .manifest import M, Model, decode, encode
 from .refs import PART_BYTES, ArrayRef, Blob, DataType, Ref
-from .threads import ByteBudget
+from .write_queue import WriteQueue
 
 if TYPE_CHECKING:  # Checking bytes needs no NumPy, which takes as long to import as a small check.
-    from concurrent.futures import Future, ThreadPoolExecutor
-
     import numpy as np
 
 _CLUTTER = re.compile(r"(?i)(?:^|/)(?:__MACOSX/.*|\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini)\Z")
 _PART_LINE = 65
-_WRITES_IN_FLIGHT = 512
 _BATCH_WRITERS = 2
 
 
@@ -50,18 +47,16 @@ class Store:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self._known: set[str] = set()
-        self._writers: ThreadPoolExecutor | None = None
-        self._writes: deque[Future[None]] = deque()
-        self._budget = ByteBudget()
-        self._queue_lock = threading.Lock()
+        self._queue = WriteQueue(backend.writers)
+        self._batch_lock = threading.Lock()
         self._batcher: BatchBackend | None = None
         self._batch: dict[str, bytes] = {}
         self._batch_bytes = 0
 
     def expect_many_files(self) -> None:
-        """From now on `put`, from one thread only, gathers small files and writes them together."""
-        self._batcher = self.backend if isinstance(self.backend, BatchBackend) else None
+        """From now on `put` and `add` gather files, and write them together."""
+        if isinstance(self.backend, BatchBackend):
+            self._batcher, self._queue.threads = self.backend, _BATCH_WRITERS
 
     @classmethod
     def open(cls, location: Location) -> Self:
@@ -74,8 +69,7 @@ class Store:
         self.close()
 
     def close(self) -> None:
-        if self._writers:
-            self._writers.shutdown(cancel_futures=True)
+        self._queue.close()
         self.backend.close()
 
     def put(self, data: bytes) -> Blob:
@@ -83,13 +77,22 @@ class Store:
             return self.put_stream(io.BytesIO(data))
         blob = Blob.of(data)
         if not self._batcher or len(data) >= PART_BYTES:
-            self._write_later(blob.key, len(data), lambda: self.ensure(blob.key, data))
+            self._queue.submit(blob.key, len(data), lambda: self.ensure(blob.key, data))
         else:
-            self._batch[blob.key] = data
-            self._batch_bytes += len(data)
+            self.add({blob.key: data})
+        return blob
+
+    def add(self, files: Mapping[str, bytes]) -> None:
+        """`ensure` each key in turn: now, or with its batch if many files are expected."""
+        if not self._batcher:
+            for key, data in files.items():
+                self.ensure(key, data)
+            return
+        with self._batch_lock:
+            self._batch.update(files)
+            self._batch_bytes += sum(map(len, files.values()))
             if len(self._batch) >= self._batcher.batch or self._batch_bytes >= limits.OBJECT_BYTES:
                 self._write_batch()
-        return blob
 
     def put_stream(self, file: BinaryIO) -> Blob:
         """Store a buffered file of any size, in constant memory."""
@@ -110,9 +113,9 @@ class Store:
 
     def put_array(self, array: np.ndarray) -> ArrayRef:
         ref, values = describe_array(array)
-        if ref.key not in self._known:
+        if ref.key not in self._queue:
             files = [zarr_layout.encode_chunk(values, chunk) for chunk in zarr_layout.chunks(ref)]
-            self._write_later(ref.key, sum(map(len, files)), lambda: self.ensure_array(ref, files))
+            self._queue.submit(ref.key, sum(map(len, files)), lambda: self.ensure_array(ref, files))
         return ref
 
     def ensure(self, key: str, data: bytes) -> None:
@@ -132,9 +135,9 @@ class Store:
 
     def flush(self) -> None:
         """Return once all that was put is durable."""
-        self._write_batch()
-        with self._queue_lock:
-            self._wait_for_writes(0)
+        with self._batch_lock:
+            self._write_batch()
+        self._queue.wait()
         self.backend.sync()
 
     def record(self, key: str, data: bytes) -> bool:
@@ -248,37 +251,15 @@ class Store:
             for key in batcher.create_many(files):
                 self._confirm(key, files[key])
 
-        self._write_later(None, self._batch_bytes, write)
+        self._queue.submit(None, self._batch_bytes, write)
         self._batch, self._batch_bytes = {}, 0
-
-    def _write_later(self, key: str | None, size: int, write: Callable[[], None]) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with self._queue_lock:
-            if key in self._known:
-                return
-            self._wait_for_writes(_WRITES_IN_FLIGHT)
-            self._writers = self._writers or ThreadPoolExecutor(
-                _BATCH_WRITERS if self._batcher else self.backend.writers
-            )
-            self._budget.take(size)
-            self._writes.append(self._writers.submit(write))
-            self._writes[-1].add_done_callback(lambda _: self._budget.give_back(size))
-            if key:
-                self._known.add(key)
-
-    def _wait_for_writes(self, may_remain: int) -> None:
-        while self._writes and (len(self._writes) > may_remain or self._writes[0].done()):
-            # A failed write stays in the queue, so that no later record can name its content.
-            self._writes[0].result()
-            self._writes.popleft()
 
 
 def stored_keys(ref: Ref) -> list[str]:
-    """The keys that an array or a single object takes up."""
+    """The keys that an array or a single object takes up, in the order in which they are written."""
     if isinstance(ref, Blob):
         return [ref.key]
-    return [f"{ref.key}/{name}" for name in ("zarr.json", *(chunk.name for chunk in zarr_layout.chunks(ref)))]
+    return [f"{ref.key}/{name}" for name in (*(chunk.name for chunk in zarr_layout.chunks(ref)), "zarr.json")]
 
 
 def _raise(error: Damaged) -> None:

@@ -28,8 +28,8 @@ if "CRASH_COUNTER" in os.environ:
                         os.kill(pid, signal.SIGKILL)
                     except ProcessLookupError:
                         pass
-            counter.write(".")
-        link(source, target)
+            link(source, target)
+            counter.write(".")  # Not reached by a job that lost the race for an array that two jobs share.
 
     os.link = link_or_crash
 """

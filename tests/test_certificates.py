@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from problems import digit_stream, held_out_digits, states_of
+from scipy.spatial.distance import cdist
 from scipy.stats import binom
+from sklearn.preprocessing import normalize
 
 from sealrun.methods import Arrival, Batch, Examples, Problem
 from sealrun.methods.builtin import built_in
@@ -141,6 +143,37 @@ def test_a_gate_holds_every_image_that_ties_with_its_radius():
     inside, outside = method.predict(state, on_circle(np.array([0.5, 0.5001]), [0, 0]))
     assert inside[0] == pytest.approx(-4 * entry["statistic"])
     assert outside[0] != pytest.approx(inside[0], abs=0.01)
+
+
+@given(st.integers(0, 10_000), st.sampled_from([1.0, 1e-25]), st.sampled_from([-1e-11, 1e-11]))
+def test_a_gate_decides_as_float64_does_where_float32_cannot_tell(seed, brightness, gap):
+    rng, method = np.random.default_rng(seed), built_in("regions", prototypes=1, hidden=[2])
+    image = (brightness * rng.random((1, 200))).astype(np.float32)
+    centres = (normalize(rng.random((2, 200))) * [[0.9], [0.8]]).astype(np.float32)
+    found = cdist(normalize(image.astype(float) / brightness), centres, "sqeuclidean")[0]
+    state = method.start(replace(CIRCLE, features=200)).updated(
+        {"prototypes.0": centres[:1], "prototypes.1": centres[1:]},
+        gates=[{"outputs": [0, 1], "radii": (found + gap).tolist()}],
+    )
+    assert np.allclose(method.predict(state, Batch(image, 1.0))[0], -4 * found) == (gap > 0)
+
+
+def test_renewal_counts_failures_as_float64_does_beside_a_tie():
+    method, rng = built_in("renewal-0.2", prototypes=1, kmeans_steps=1), np.random.default_rng(0)
+    problem = replace(CIRCLE, features=200, calibration_per_class=300)
+    ends = normalize(rng.random((2, 200)))
+
+    def examples(images):
+        labels = np.repeat([0, 1], len(images) // 2)
+        return Examples(images.astype(np.float32), 1.0, labels, np.arange(len(images), dtype=np.int32))
+
+    halfway = examples(ends.mean(axis=0) + 1e-7 * rng.normal(size=(600, 200)))
+    state = learn_one(method, method.start(problem), Arrival(problem, 0, examples(ends.repeat(2, 0)), halfway)).state
+    centres = np.concatenate([state.arrays["prototypes.0"], state.arrays["prototypes.1"]])
+    logits = (-4 * cdist(normalize(halfway.images.astype(float)), centres, "sqeuclidean")).astype(np.float32)
+    wrong = (logits.argmax(axis=1) != halfway.labels).reshape(2, -1).sum(axis=1)
+    assert 0 < wrong.min() < 300
+    assert [entry["statistic"] for entry in state.meta["ledger"]] == wrong.tolist()
 
 
 def test_an_admitted_gate_answers_the_same_for_ever():

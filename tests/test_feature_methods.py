@@ -1,5 +1,7 @@
 """Ridge and prototypes against scikit-learn, and the center against its formulas."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from problems import digit_stream, held_out_digits, states_of
@@ -29,6 +31,22 @@ def test_ridge_is_scikit_learns_on_all_that_has_arrived():
         np.testing.assert_allclose(
             method.predict(state, batch), model.predict(features(state, batch.images)), atol=1e-4
         )
+
+
+def test_ridge_sums_every_image_of_a_large_arrival_once():
+    problem, (arrival, *_) = digit_stream()
+    large = replace(arrival, train=arrival.train.take(np.arange(len(arrival.train)).repeat(23)))
+    once, often = (states_of(built_in("rff-ridge", fourier_features=60), problem, [a])[1] for a in (arrival, large))
+    for name in ("ridge.gram", "ridge.targets"):
+        np.testing.assert_allclose(often.arrays[name], 23 * once.arrays[name], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["er-ace", "rff-ridge", "regions"])
+def test_an_images_logits_are_the_same_anywhere_in_a_large_batch(name):
+    method, (batch, _) = built_in(name, **{"prototypes": 8} if name == "regions" else {}), held_out_digits()
+    state = states_of(method, *digit_stream(budget=8 << 20))[-1]
+    rows = np.random.default_rng(0).integers(len(batch), size=5000)
+    np.testing.assert_allclose(method.predict(state, batch.take(rows)), method.predict(state, batch)[rows], atol=1e-3)
 
 
 def test_the_fourier_map_has_the_stated_bandwidth_and_is_shared():

@@ -7,7 +7,7 @@ import pytest
 from second_verifier import SecondVerifier
 from support import REPOSITORY, flip_byte, sealrun
 
-from sealrun.api import import_folder, open_capture, verify
+from sealrun.api import import_folder, open_capture, reproduce, verify
 
 FROZEN = REPOSITORY / "tests" / "frozen" / "format-1.zip"
 FROZEN_ID = "8deb1927edd306a0acd2369d446af7c4d5436ca297f7bf92641aee95f40db012"
@@ -27,6 +27,13 @@ def test_the_frozen_capture_opens_whole_and_verifies_in_full():
         assert all(capture.table(name).rows for name in [*capture.table_names(), *capture.analysis_tables()])
     assert sealrun("explain", FROZEN, "digits", "er", "forgetting").code == 0
     assert FROZEN.stat().st_size < 10**6
+
+
+def test_the_frozen_captures_own_code_still_runs_under_this_runner(tmp_path):
+    choices = {"methods": ["er", "regions"], "seeds": [1], "workers": 2}
+    again = reproduce(FROZEN, tmp_path / "fresh", **choices, trust_source=True, allow_drift=True)
+    assert again.fresh.counts == {"completed": 2}
+    assert verify(tmp_path / "fresh", "full").summary == "verified"
 
 
 def test_a_second_verifier_checks_the_frozen_capture_from_the_seal_down(tmp_path):

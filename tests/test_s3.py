@@ -186,7 +186,7 @@ def test_a_damaged_array_that_is_read_ahead_is_still_one_finding(minio, stored_r
     assert sealrun("copy", stored_run, bucket).code == 0
     with Capture.open(bucket) as capture:
         ref = next(ref for ref in capture.results(capture.job("digits", "er", 2)).arrays.values() if ref.size > 1000)
-    minio.request("PUT", f"{bucket.removeprefix('s3://')}/{stored_keys(ref)[-1]}", b"not a chunk")
+    minio.request("PUT", f"{bucket.removeprefix('s3://')}/{stored_keys(ref)[0]}", b"not a chunk")
     result = sealrun("verify", bucket, "--json")
     (finding,) = result.json["findings"]
     assert ref.key in finding["message"]

@@ -2,6 +2,8 @@ import errno
 import io
 import json
 import os
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from sealrun.store import durability, limits, local, zarr_layout
 from sealrun.store.errors import Damaged, StorageError
 from sealrun.store.refs import ArrayRef
 from sealrun.store.store import Store
+from sealrun.store.threads import map_overlapping_waits
 
 any_array = arrays.arrays(
     st.one_of(
@@ -225,3 +228,13 @@ def test_zarr_json_must_be_exactly_the_expected_document(store, tmp_path):
     file = tmp_path / ref.key / "zarr.json"
     file.write_text(json.dumps(json.loads(file.read_text())))
     assert [error.key for error in store.inspect(ref)] == [f"{ref.key}/zarr.json"]
+
+
+def test_small_reads_overlap_once_the_storage_is_seen_to_be_slow():
+    together = threading.Barrier(2, timeout=60)
+
+    def read(number):
+        together.wait() if number else time.sleep(0.1)
+        return -number
+
+    assert map_overlapping_waits(read, range(5), 2) == [0, -1, -2, -3, -4]

@@ -7,7 +7,7 @@ from functools import cache
 
 from ..protocol.capture import Capture
 from ..protocol.contents import Contents
-from ..protocol.plan_changes import abridged
+from ..protocol.phrases import abridged, counted
 from ..protocol.progress import Progress, silent
 from ..protocol.registry import BENCHMARK
 from ..protocol.sources import OWN, installed_sources, unfamiliar_sources
@@ -17,7 +17,7 @@ from ..store.backend import Location
 from ..store.errors import Damaged, Refused
 from . import tolerance
 from .anchors import Anchors, check_anchors, parse_id
-from .findings import Finding, Lead, Level, Verdict, counted
+from .findings import Finding, Lead, Level, Verdict
 from .integrity import Integrity, check_bytes, check_sha256
 from .record_checks import check_records
 from .signatures import read_public_key

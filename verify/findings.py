@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..protocol.phrases import counted
+
 Level = Literal["bytes", "default", "full"]
 
 
@@ -62,7 +64,3 @@ class Verdict:
         if self.skipped:
             return f"could not check everything: {counted(len(self.skipped), 'check')} skipped"
         return "intact (bytes only)" if self.level == "bytes" else "verified"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -59,7 +59,7 @@ def _file_lines(changes: list["FileChange"]) -> Iterator[str]:
 
 
 def _job_lines(found: "Difference") -> Iterator[str]:
-    from ...protocol.plan_changes import abridged
+    from ...protocol.phrases import abridged
 
     groups: dict[str, list[str]] = {}
     for job in found.jobs:

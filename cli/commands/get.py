@@ -1,5 +1,6 @@
 import click
 
+from ...protocol.phrases import counted
 from .. import options
 from ..terminal import say, say_json
 
@@ -21,4 +22,4 @@ def command(store: str, path: str, out: str, as_json: bool) -> None:
     if as_json:
         say_json({"out": out, "files": files})
     else:
-        say(f"Wrote {files:,} checked file{'s' * (files != 1)} to {out}.")
+        say(f"Wrote {counted(files, 'checked file')} to {out}.")

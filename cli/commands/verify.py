@@ -39,7 +39,7 @@ def command(store: str, bytes_only: bool, full: bool, as_json: bool, **arguments
 
 
 def _show(verdict: "Verdict") -> None:
-    from ...protocol.plan_changes import abridged
+    from ...protocol.phrases import abridged
 
     for finding in verdict.findings:
         say(*wrapped(finding.message, f"FINDING [{finding.check}] ", "    "))

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...protocol.phrases import counted
 from ...protocol.records import SIGNATURES
-from ...verify.findings import counted
 from ...verify.stages import is_predictions, stage_of
 from ..terminal import human_size
 from .drawing import INK, MUTED, PAPER, Drawing, Shape

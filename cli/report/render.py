@@ -14,9 +14,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from ...protocol.plan_changes import abridged
+from ...protocol.phrases import abridged, counted
 from ...protocol.privacy import scrub
-from ...verify.findings import Verdict, counted
+from ...verify.findings import Verdict
 from ..terminal import human_size, inert
 from .commands import checks, command
 from .evidence import Evidence

@@ -6,8 +6,9 @@ from dataclasses import replace
 from ...store.errors import Refused
 from ..capture import Capture
 from ..derive import scored_jobs
+from ..phrases import abridged
 from ..plan import Choice
-from ..plan_changes import abridged, value_changes
+from ..plan_changes import value_changes
 from ..protocol_file import revised
 from ..registry import BENCHMARK
 from ..settings import match_name
