@@ -24,6 +24,8 @@ if TYPE_CHECKING:  # Checking bytes needs no NumPy, which takes as long to impor
 _CLUTTER = re.compile(r"(?i)(?:^|/)(?:__MACOSX/.*|\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini)\Z")
 _PART_LINE = 65
 _BATCH_WRITERS = 2
+_BYTES_WORTH_OVERLAPPING = 4 * limits.MIB
+_TINY_FILES_PER_BATCH = 4096
 
 
 def is_clutter(key: str) -> bool:
@@ -91,8 +93,13 @@ class Store:
         with self._batch_lock:
             self._batch.update(files)
             self._batch_bytes += sum(map(len, files.values()))
-            if len(self._batch) >= self._batcher.batch or self._batch_bytes >= limits.OBJECT_BYTES:
+            enough = _BYTES_WORTH_OVERLAPPING if len(self._batch) >= self._batcher.batch else limits.OBJECT_BYTES
+            if self._batch_bytes >= enough:
                 self._write_batch()
+            elif len(self._batch) >= _TINY_FILES_PER_BATCH:
+                # Writing these is mostly Python, so going on meanwhile would only slow both threads.
+                self._write_batch()
+                self._queue.wait()
 
     def put_stream(self, file: BinaryIO) -> Blob:
         """Store a buffered file of any size, in constant memory."""

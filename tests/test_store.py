@@ -174,10 +174,13 @@ def test_write_once_holds_with_the_file_calls_of_other_systems(store, tmp_path, 
     assert (tmp_path / "a/slot").read_bytes() == b"first"
 
 
-def test_a_batch_is_named_only_after_its_sync_and_checks_what_was_there(store, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("count", "size"), [(300, 20_000), (4200, 0)])
+def test_a_batch_is_named_only_after_its_sync_and_checks_what_was_there(store, tmp_path, monkeypatch, count, size):
+    contents = [b"%d" % number + bytes(size) for number in range(count)]
+
     def put_all(target):
         target.expect_many_files()
-        blobs = [target.put(b"%d" % number) for number in range(300)]
+        blobs = list(map(target.put, contents))
         target.flush()
         return blobs
 
@@ -190,7 +193,7 @@ def test_a_batch_is_named_only_after_its_sync_and_checks_what_was_there(store, t
         put_all(failing)
     assert snapshot(tmp_path) == {}
     blobs = put_all(store)
-    assert [store.read(blob) for blob in blobs] == [b"%d" % number for number in range(300)]
+    assert [store.read(blob) for blob in blobs] == contents
     flip_byte(tmp_path / blobs[7].key)
     with Store.open(tmp_path) as second, pytest.raises(Damaged):
         put_all(second)
