@@ -18,7 +18,7 @@ _WRITES_IN_FLIGHT = 512
 class WriteQueue:
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        """Counts until the first write."""
+        """May be changed until the first write."""
         self._keys: set[str] = set()
         self._writers: ThreadPoolExecutor | None = None
         self._writes: deque[Future[None]] = deque()
