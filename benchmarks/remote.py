@@ -60,10 +60,16 @@ def _many_jobs(scratch: Path, few: int = 1_000, many: int = 10_000) -> Iterator[
 
 
 def _dask_against_local(scratch: Path, original: str) -> Iterator[Row]:
-    local = _sealrun("run", original, "--protocol", "demo", "--workers", WORKERS)
     with closing(Cluster(scratch / "cluster")) as cluster:
         cluster.add_workers(*[{}] * WORKERS)
-        dask = _sealrun("run", placed := new_prefix(), "--protocol", "demo", "--scheduler", cluster.address)
+        rounds = [
+            (
+                _sealrun("run", store, "--protocol", "demo", "--workers", WORKERS),
+                _sealrun("run", placed := new_prefix(), "--protocol", "demo", "--scheduler", cluster.address),
+            )
+            for store in (original, new_prefix(), new_prefix())
+        ]
+        local, dask = map(statistics.median, zip(*rounds, strict=True))
         digests = [[job.results_digest for job in status(store).jobs] for store in (original, placed)]
         assert digests[0] == digests[1], "Dask's results differ from the local ones"
         yield (

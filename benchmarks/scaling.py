@@ -1,6 +1,6 @@
 """Ten times the objects, the file size and the jobs."""
 
-from .timing import SEALRUN, timed
+from .timing import SEALRUN, side_by_side, timed
 from .trees import clear, make_tree, time_check, time_import
 
 TARGET = "at most 11×"
@@ -19,8 +19,12 @@ def measure(setting):
 def folder_timings(scratch, files, total_bytes):
     tree, store = make_tree(scratch / "files", files, total_bytes), scratch / "store"
     timings = {"import": time_import(tree, store), "verify --bytes-only": time_check(store)}
-    clear(tree)
-    timings["get"] = timed(SEALRUN, "get", store, ".", tree)
+
+    def get():
+        clear(tree)
+        return timed(SEALRUN, "get", store, ".", tree)
+
+    timings |= side_by_side({"get": get})
     clear(scratch)
     return timings
 

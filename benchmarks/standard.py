@@ -30,9 +30,10 @@ def measure(setting):
 
     alone = timed(SEALRUN, "run", setting.scratch / "alone", *setting.data_options, "--workers", 1)
     yield "Two workers against one", ratio(ran.wall, alone.wall), "1.9×"
-    best = trials + (ran.cpu - trials) / 2
+    yield "The standard run, one worker", f"{alone.wall:.0f} s, {alone.cpu:.0f} CPU-s", ""
+    best = trials + (alone.cpu - trials) / 2
     yield (
-        "Its limit: the serial latency trials, and all other CPU time split evenly",
+        "Its limit: the serial latency trials, and the rest of one worker's CPU time split evenly",
         f"{trials:.1f} + {best - trials:.1f} s: {alone.wall / best:.2f}×",
         "",
     )

@@ -9,7 +9,6 @@ from ..store.errors import Damaged, UnknownFormat
 from ..store.manifest import M, decode
 from ..store.refs import Blob
 from ..store.store import Store
-from ..store.threads import map_overlapping_waits
 from .plan import Job, Plan
 from .records import ATTEMPT_KEY, ATTEMPTS, Claim, Outcome, Seal, SealedAttempt, attempt_key
 
@@ -75,7 +74,7 @@ def read_jobs(store: Store, plan: Plan, seal: Seal | None) -> list[JobRecord]:
     else:
         attempts = [Attempt(*pair) for pair in attempts_among(store.backend.keys(ATTEMPTS))]
     attempts = [attempt for attempt in attempts if 0 <= attempt.job < len(records)]
-    map_overlapping_waits(lambda attempt: fill(store, attempt), attempts, store.backend.readers)
+    store.map_small_reads(lambda attempt: fill(store, attempt), attempts)
     for attempt in sorted(attempts, key=lambda attempt: attempt.number):
         records[attempt.job].attempts.append(attempt)
     return records

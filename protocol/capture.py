@@ -12,7 +12,6 @@ from ..store.errors import Damaged, Refused, Unfinished
 from ..store.manifest import M, decode
 from ..store.refs import Blob
 from ..store.store import Store
-from ..store.threads import map_overlapping_waits
 from .attempts import JobRecord, read_jobs
 from .plan import Plan
 from .records import (
@@ -152,7 +151,7 @@ class Capture:
         def read(record: JobRecord) -> Results | None:
             return self.results(record) if record.results or record.damage else None
 
-        return map_overlapping_waits(read, self.jobs, self.store.backend.readers)
+        return self.store.map_small_reads(read, self.jobs)
 
     def measurements(self) -> Measurements | None:
         blob = self.require_seal().measurements

@@ -5,7 +5,6 @@ from typing import NamedTuple, TypeVar
 
 from ..store.errors import Damaged
 from ..store.refs import Blob, Ref
-from ..store.threads import map_overlapping_waits
 from .attempts import JobRecord
 from .capture import Capture, addendum_id
 from .plan import FOLDER_STUDY
@@ -44,7 +43,7 @@ class Contents:
         if capture.has_lock:
             self._add_lock()
             wanted = [r for r in capture.jobs if overlaps(r.job.path, below)] if below else capture.jobs
-            for items in map_overlapping_waits(self._job_items, wanted, capture.store.backend.readers):
+            for items in capture.store.map_small_reads(self._job_items, wanted):
                 self.items += items
         if capture.seal:
             self._add_seal()

@@ -59,7 +59,7 @@ class ArrayCache:
 
     def prefetch(self, refs: Iterable[ArrayRef]) -> None:
         """From a bucket, read the first arrays together: one by one, each would wait for two round trips."""
-        if "://" not in self.store.backend.location:
+        if not self.store.is_remote:
             return
         absent = list({ref.identity: ref for ref in refs if ref.identity not in self._recent}.values())
         totals = [total for total in accumulate(ref.size for ref in absent) if total <= self._capacity // 2]

@@ -18,7 +18,6 @@ from ..store.manifest import encode
 from ..store.names import inside
 from ..store.refs import Blob
 from ..store.store import Store
-from ..store.threads import map_overlapping_waits
 from .environment import users_imports, worth_preloading
 from .records import LOCK_KEY, Lock
 from .sources import OWN
@@ -67,7 +66,7 @@ class Workspace:
 
     def add_stored_sources(self, store: Store, lock: Lock, paths: Iterable[str]) -> None:
         paths = list(paths)
-        files = map_overlapping_waits(lambda path: store.read(lock.sources[path].blob), paths, store.backend.readers)
+        files = store.map_small_reads(lambda path: store.read(lock.sources[path].blob), paths)
         self.add_sources(dict(zip(paths, files, strict=True)))
 
     def add_stored_inputs(self, store: Store, lock: Lock) -> None:

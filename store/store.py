@@ -6,7 +6,7 @@ import io
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO, Self, get_args
 
@@ -16,6 +16,7 @@ from .backend import Backend, BatchBackend, Location, open_backend
 from .errors import Damaged
 from .manifest import M, Model, decode, encode
 from .refs import PART_BYTES, ArrayRef, Blob, DataType, Ref
+from .threads import R, T, map_in_threads, map_overlapping_waits
 from .write_queue import WriteQueue
 
 if TYPE_CHECKING:  # Checking bytes needs no NumPy, which takes as long to import as a small check.
@@ -73,6 +74,14 @@ class Store:
     def close(self) -> None:
         self._queue.close()
         self.backend.close()
+
+    @property
+    def is_remote(self) -> bool:
+        return "://" in self.backend.location
+
+    def map_small_reads(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Like `map`. A bucket's reads overlap from the start, and a disk's once they are seen to wait."""
+        return (map_in_threads if self.is_remote else map_overlapping_waits)(work, items, self.backend.readers)
 
     def put(self, data: bytes) -> Blob:
         if len(data) > limits.OBJECT_BYTES:

@@ -12,7 +12,7 @@ from ..store import limits
 from ..store.errors import Damaged
 from ..store.refs import Blob, Ref
 from ..store.store import Store, is_clutter, stored_keys
-from ..store.threads import ByteBudget, map_in_threads, map_overlapping_waits
+from ..store.threads import ByteBudget, map_in_threads
 from .findings import Lead
 
 _GROUPS_PER_READER = 64
@@ -76,9 +76,10 @@ def _inspect_all(store: Store, refs: list[Ref], progress: Progress) -> list[tupl
         step = min(len(alike) // (_GROUPS_PER_READER * readers) + 1, _LARGEST_GROUP)
         return [alike[first : first + step] for first in range(0, len(alike), step)]
 
-    large, small = [ref for ref in refs if ref.size >= _SMALL_BYTES], [ref for ref in refs if ref.size < _SMALL_BYTES]
+    least = 0 if store.is_remote else _SMALL_BYTES  # From a bucket, every read is mostly waiting.
+    large, small = [ref for ref in refs if ref.size >= least], [ref for ref in refs if ref.size < least]
     found = map_in_threads(inspect, in_groups(large), readers)
-    found += map_overlapping_waits(inspect, in_groups(small), readers)
+    found += store.map_small_reads(inspect, in_groups(small))
     return [damage for group in found for damage in group]
 
 
