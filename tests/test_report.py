@@ -372,6 +372,14 @@ def test_a_workers_error_loses_its_paths(tiny, tmp_path, monkeypatch):
     assert "No module in <path> Pass --data-root , as root." in text_of(page_of(tiny, tmp_path))
 
 
+def test_a_step_that_was_not_reproduced_is_named(tiny, tmp_path, monkeypatch):
+    verdict = replace(api.verify(tiny, "bytes"), not_reproduced=["d/m/1: total is 3, and comes out as 4."])
+    monkeypatch.setattr("sealrun.report.page.audit", lambda *_: verdict)
+    page = page_of(tiny, tmp_path)
+    assert verdict_of(page)[0] == "partial"
+    assert "Not reproduced d/m/1: total is 3, and comes out as 4." in text_of(page)
+
+
 def test_a_table_of_another_shape_costs_only_its_figures(tiny):
     with api.open_capture(tiny) as capture:
         evidence = Evidence(capture)

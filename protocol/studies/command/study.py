@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .predictions import Predictions
 
 _log = logging.getLogger(__name__)
+# Named here, since the runner need not import the measures to say what a keeper should load.
 _WITHOUT_SCIKIT_LEARN = {"accuracy", "ece", "exact_match"}
 _SCRIPTS = (".py", ".sh", ".r", ".jl", ".js", ".pl", ".rb")
 
