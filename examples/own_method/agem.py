@@ -23,8 +23,8 @@ class AGem(TorchMethod):
         nn.functional.cross_entropy(network(images), labels).backward()
         if memory:  # Remove the part of the gradient that would raise the loss on old examples.
             rows, weights = torch.randperm(len(memory["ids"]))[: self.batch_size].numpy(), list(network.parameters())
-            old_logits = network(torch.tensor(memory["images"][rows] / memory["scale"]))
-            old_loss = nn.functional.cross_entropy(old_logits, torch.tensor(memory["labels"][rows]).long())
+            old_logits = network(self.progress.inputs(memory["images"][rows]))
+            old_loss = nn.functional.cross_entropy(old_logits, labels.new_tensor(memory["labels"][rows]))
             pairs = list(zip(weights, torch.autograd.grad(old_loss, weights), strict=True))
             if (conflict := sum((weight.grad * old).sum() for weight, old in pairs)) < 0:
                 share = conflict / sum(old.square().sum() for _, old in pairs)
@@ -34,5 +34,4 @@ class AGem(TorchMethod):
     def remember(self, network, arrival, memory):
         new = arrival.train.take(arrival.rng("memory").permutation(len(arrival.train))[: self.kept_per_arrival])
         parts = {"images": new.images, "labels": new.labels, "ids": new.ids}
-        kept = {name: np.concatenate([memory.get(name, part[:0]), part]) for name, part in parts.items()}
-        return kept | {"scale": np.float32([new.scale])}
+        return {name: np.concatenate([memory.get(name, part[:0]), part]) for name, part in parts.items()}
