@@ -2,9 +2,9 @@
 
 import ctypes
 import errno
-import os
 import socket
 import struct
+import tempfile
 from functools import cache
 
 from . import linux
@@ -45,7 +45,7 @@ def program(no_connecting: bool, no_metadata: bool) -> bytes | None:
             rules.add_rule(denied, call, seccomp.Arg(1, seccomp.MASKED_EQ, 0xF, kind))
     # Lowering another process's limits would kill it.
     rules.add_rule(denied, "prlimit64", seccomp.Arg(0, seccomp.NE, 0), seccomp.Arg(2, seccomp.NE, 0))
-    with os.fdopen(os.memfd_create("filter"), "w+b") as file:
+    with tempfile.TemporaryFile() as file:  # Python from conda may lack os.memfd_create.
         rules.export_bpf(file)
         file.seek(0)
         return file.read()
