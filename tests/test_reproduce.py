@@ -3,9 +3,10 @@ import shutil
 import numpy as np
 import pytest
 from forger import Forger
+from scripts import write
 from support import assert_refused, flip_byte, sealrun, small_digits, small_protocol, snapshot
 
-from sealrun.api import copy, diff, ls, open_capture, reproduce, status, verify
+from sealrun.api import copy, diff, ls, open_capture, reproduce, run, status, verify
 
 ONE_JOB = ("--methods", "er", "--seeds", "2")
 
@@ -54,6 +55,16 @@ def test_only_an_empty_target_or_its_own_unfinished_work_is_taken(tiny, copy_of,
     assert_refused(sealrun("reproduce", tiny, fresh), "--resume")
     assert_refused(sealrun("reproduce", tiny, fresh, "--resume", *ONE_JOB), "locked to something else")
     assert reproduce(tiny, fresh, resume=True).identical == 4
+
+
+def test_a_lock_with_no_libraries_asks_only_for_its_python(tmp_path):
+    script = {"job.py": "", "protocol.toml": 'command = "python job.py"'}
+    run(tmp_path / "store", write(tmp_path / "p", script))
+    forger = Forger(tmp_path / "store")
+    forger.lock["environment"]["python"] = "3.9.1"
+    refusal = sealrun("reproduce", forger.seal(), tmp_path / "fresh", "--trust-source")
+    assert_refused(refusal, "python 3.9.1 locked", "Run it with Python 3.9")
+    assert "pip install" not in refusal.text
 
 
 def test_drift_is_refused_with_a_pip_line_or_recorded(tiny, copy_of, tmp_path):

@@ -107,7 +107,8 @@ def pin(name: str, version: str) -> str:
 
 def install_line(locked: Environment) -> str:
     pins = " ".join(pin(name, version) for name, version in sorted(locked.packages.items()))
-    return f"With Python {locked.minor_python}, run: pip install {pins}"
+    python = f"Python {locked.minor_python}"
+    return f"With {python}, run: pip install {pins}" if pins else f"Run it with {python}"
 
 
 @cache
