@@ -1,8 +1,10 @@
 """The captures that earlier releases made. See frozen/README.md."""
 
+import sys
 import tarfile
 from functools import partial
 
+import pytest
 from support import REPOSITORY
 
 FOLDER = REPOSITORY / "tests" / "frozen"
@@ -15,6 +17,7 @@ ARITHMETIC = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "MKL_CBWR": "COMPATIBLE",
 }
+same_python = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="To these locks, another Python is drift.")
 
 
 def unpack_release(number, folder):

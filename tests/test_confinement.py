@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from escapes import ATTEMPTS, MACHINES, escapes, sealrun_on
 from forger import Forger
+from scripts import shell_script
 from support import assert_refused, results_digests, sealrun, small_protocol, study_protocol
 
 from sealrun.api import analyze, open_capture, reproduce, run, status, verify
@@ -145,6 +146,18 @@ def test_a_denied_file_fails_with_its_path_and_the_key_that_would_allow_it(tmp_p
     assert_refused(sealrun("verify", tmp_path / "opened", "--run-source"), "confined = false", "--trust-source")
     assert_refused(sealrun("reproduce", tmp_path / "opened", tmp_path / "no", "--run-source"), "confined = false")
     assert not (tmp_path / "no").exists()
+
+
+def test_a_python_that_was_built_for_an_old_c_library_confines_too(tmp_path):
+    """As conda's are."""
+    (site := tmp_path / "site").mkdir()
+    (site / "sitecustomize.py").write_text(
+        "import os\nfor name in ('memfd_create', 'pidfd_open', 'copy_file_range'):\n    vars(os).pop(name, None)\n"
+    )
+    protocol = shell_script(tmp_path / "p", "true")
+    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    done = sealrun_on("as it is", tmp_path, "run", tmp_path / "store", "--protocol", protocol, PYTHONPATH=path)
+    assert (done.returncode, "confinement  confined" in done.stdout) == (0, True), done.stderr
 
 
 @pytest.mark.parametrize(("machine", "level"), [("no Landlock", "not confined"), ("Landlock 4", "partly confined")])

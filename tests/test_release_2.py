@@ -1,7 +1,7 @@
 """What release 2.0 stored opens whole."""
 
 import pytest
-from frozen_captures import unpack_release_2
+from frozen_captures import same_python, unpack_release_2
 from second_verifier import SecondVerifier
 from support import sealrun, snapshot
 
@@ -39,6 +39,7 @@ def test_the_second_verifier_reads_it_and_a_copy_is_the_same(frozen, tmp_path, n
     assert snapshot(tmp_path / "copy") == snapshot(frozen / name)
 
 
+@same_python
 @pytest.mark.skipif(not can_be_portable(), reason="The frozen bits are those of the portable arithmetic.")
 @pytest.mark.parametrize(("name", "jobs"), [("reused", 3), ("script", 2)])
 def test_it_reproduces_bit_for_bit(frozen, tmp_path, name, jobs):

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 from forger import Forger
-from frozen_captures import ARITHMETIC, unpack_release_1
+from frozen_captures import ARITHMETIC, same_python, unpack_release_1
 from second_verifier import SecondVerifier
 from support import REPOSITORY, SEALRUN, assert_refused, results_digests, sealrun, small_protocol, snapshot
 
@@ -61,6 +61,7 @@ def test_an_old_capture_verifies_in_full_and_every_reading_command_takes_it(old,
 
 
 @same_bits
+@same_python
 @pytest.mark.parametrize("name", SEALED)
 @pytest.mark.slow(but=["own-study"])
 def test_an_old_capture_reproduces_bit_for_bit_by_its_own_command_line(old, tmp_path, frozen_arithmetic, name):
@@ -72,6 +73,7 @@ def test_an_old_capture_reproduces_bit_for_bit_by_its_own_command_line(old, tmp_
 
 
 @same_bits
+@same_python
 def test_an_old_run_that_was_cut_short_resumes(old, copy_of, frozen_arithmetic):
     capture = copy_of(old / "half-finished")
     assert verify(capture).summary == "NOT VERIFIED: unfinished"
