@@ -23,6 +23,7 @@ rules.add_rule(pyseccomp.ERRNO(errno.{error}), {call!r})
 rules.load()
 os.execv(sys.argv[1], sys.argv[1:])
 """
+_OLD_C_LIBRARY = "import os\nfor name in ('memfd_create', 'pidfd_open', 'copy_file_range'): vars(os).pop(name, None)"
 _OLDER_LANDLOCK = "from sealrun.protocol.box import landlock\nlandlock.abi = lambda: {}\n"
 # Without capabilities, and owning the same files as a person owns theirs.
 _ORDINARY = (["unshare", "--map-user=1000", "--map-group=1000"], ["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
@@ -33,7 +34,7 @@ MACHINES = ("as it is", "an ordinary user", "no namespaces", "Landlock 6 and no 
 
 def on_machine(kind, folder):
     """The words to put before a command, and its further variables."""
-    words, variables = [], {}
+    words, variables, at_start = [], {}, ""
     if kind == "an ordinary user" and os.geteuid() == 0:
         words = next(way for way in _ORDINARY if not subprocess.run([*way, "true"], capture_output=True).returncode)
     if "no namespaces" in kind:
@@ -41,8 +42,12 @@ def on_machine(kind, folder):
     if kind == "no Landlock":
         words = [sys.executable, "-c", _DENYING.format(error="ENOSYS", call=444)]
     if kind.startswith("Landlock"):
+        at_start = _OLDER_LANDLOCK.format(kind.split()[1])
+    if kind == "conda's Python":
+        at_start = _OLD_C_LIBRARY
+    if at_start:
         (folder / "site").mkdir(exist_ok=True)
-        (folder / "site" / "sitecustomize.py").write_text(_OLDER_LANDLOCK.format(kind.split()[1]))
+        (folder / "site" / "sitecustomize.py").write_text(at_start)
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder / "site"), os.environ.get("PYTHONPATH")]))
     return words, variables
 

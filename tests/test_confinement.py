@@ -149,14 +149,8 @@ def test_a_denied_file_fails_with_its_path_and_the_key_that_would_allow_it(tmp_p
 
 
 def test_a_python_that_was_built_for_an_old_c_library_confines_too(tmp_path):
-    """As conda's are."""
-    (site := tmp_path / "site").mkdir()
-    (site / "sitecustomize.py").write_text(
-        "import os\nfor name in ('memfd_create', 'pidfd_open', 'copy_file_range'):\n    vars(os).pop(name, None)\n"
-    )
     protocol = shell_script(tmp_path / "p", "true")
-    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
-    done = sealrun_on("as it is", tmp_path, "run", tmp_path / "store", "--protocol", protocol, PYTHONPATH=path)
+    done = sealrun_on("conda's Python", tmp_path, "run", tmp_path / "store", "--protocol", protocol)
     assert (done.returncode, "confinement  confined" in done.stdout) == (0, True), done.stderr
 
 

@@ -2,14 +2,14 @@
 
 import ctypes
 import errno
+import os
 import socket
 import struct
-import tempfile
 from functools import cache
 
 from . import linux
 
-_FILTER_MODE = 2
+_FILTER_MODE, _CLOSE_ON_EXEC = 2, 1
 # They reach state that outlives the box or belongs to others, or do I/O that no filter sees.
 _NEVER = (
     *("io_uring_setup", "socketcall", "ipc", "add_key", "request_key", "keyctl", "bpf", "perf_event_open", "syslog"),
@@ -45,7 +45,8 @@ def program(no_connecting: bool, no_metadata: bool) -> bytes | None:
             rules.add_rule(denied, call, seccomp.Arg(1, seccomp.MASKED_EQ, 0xF, kind))
     # Lowering another process's limits would kill it.
     rules.add_rule(denied, "prlimit64", seccomp.Arg(0, seccomp.NE, 0), seccomp.Arg(2, seccomp.NE, 0))
-    with tempfile.TemporaryFile() as file:  # Python from conda may lack os.memfd_create.
+    # Python from conda may lack os.memfd_create.
+    with os.fdopen(linux.call("memfd_create", b"filter", _CLOSE_ON_EXEC), "w+b") as file:
         rules.export_bpf(file)
         file.seek(0)
         return file.read()
